@@ -1,0 +1,13 @@
+"""Errors that a user can act on. Each message names the cause and, where there is one, the remedy."""
+
+
+class TapelineError(Exception):
+    """Shown as one message, with no traceback."""
+
+
+class FormatError(TapelineError):
+    """A tape, cassette, setting or stored run is damaged, or is not in a form that this release reads."""
+
+
+class StoreError(TapelineError):
+    """The store cannot be opened, read or written."""

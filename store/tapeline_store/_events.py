@@ -1,0 +1,86 @@
+"""The events of a run's log. Their field names are part of the store and tape formats."""
+
+from typing import Annotated, Literal
+
+import msgspec
+
+#: Ordered pairs, as on the wire. Bytes are held as Latin-1, which keeps every one of them.
+type Headers = tuple[tuple[str, str], ...]
+
+#: `reset`: upstream broke off. `left`: the client hung up. `failed`: no connection was made.
+#: `open`: the recording stopped first.
+type Ending = Literal["complete", "reset", "left", "failed", "open"]
+
+Count = Annotated[int, msgspec.Meta(ge=0)]
+
+
+class _Event(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, tag_field="kind"):
+    #: Place in the run's one gapless sequence, from 1.
+    seq: int
+    #: Seconds since the run began.
+    t: Annotated[float, msgspec.Meta(ge=0, le=1e9)]
+
+
+class Request(_Event, frozen=True, kw_only=True, tag="request"):
+    """A whole request. Its `seq` names the step."""
+
+    method: str
+    url: str
+    headers: Headers = ()
+    #: SHA-256 of the decoded, masked body; empty when there is none.
+    body: str = ""
+    #: The body's content coding could not be undone, so it is kept as it came.
+    opaque: bool = False
+    #: The order in which the client's connection opened. It is all that tells twins apart.
+    connection: Count = 0
+
+    @property
+    def step(self) -> int:
+        return self.seq
+
+
+class Head(_Event, frozen=True, kw_only=True, tag="head"):
+    step: int
+    status: Annotated[int, msgspec.Meta(ge=100, le=999)]
+    reason: str = ""
+    headers: Headers = ()
+
+
+class Chunk(_Event, frozen=True, kw_only=True, tag="chunk"):
+    """The next `size` bytes of the step's decoded response body."""
+
+    step: int
+    size: Count = 0
+
+
+class End(_Event, frozen=True, kw_only=True, tag="end"):
+    step: int
+    how: Ending = "complete"
+    detail: str = ""
+    #: SHA-256 of all the step's chunks together.
+    body: str = ""
+    opaque: bool = False
+    #: SHA-256 of the still-encoded body and the size of each of its chunks, kept only when a
+    #: header holds a digest of those bytes.
+    wire: str = ""
+    wire_sizes: tuple[Count, ...] = ()
+
+
+type Event = Request | Head | Chunk | End
+
+
+def header(headers: Headers, name: str) -> str:
+    """Every value of the lower-case `name`, joined as HTTP allows; empty when it is absent."""
+    return ", ".join(value for key, value in headers if key.lower() == name)
+
+
+def without(headers: Headers, *names: str) -> Headers:
+    return tuple(pair for pair in headers if pair[0].lower() not in names)
+
+
+def with_header(headers: Headers, name: str, value: str) -> Headers:
+    """Give the lower-case `name` one value, in the place and spelling that it had."""
+    for place, (key, _) in enumerate(headers):
+        if key.lower() == name:
+            return (*headers[:place], (key, value), *without(headers[place + 1 :], name))
+    return (*headers, (name, value))

@@ -1,0 +1,52 @@
+"""Reading and writing the files that users name."""
+
+import os
+import secrets
+from collections.abc import Iterable
+from pathlib import Path
+
+from ._errors import TapelineError
+
+MAX_FILE = 2**30
+
+
+def read_file(path: Path) -> bytes:
+    try:
+        if path.stat().st_size > MAX_FILE:
+            raise TapelineError(f"{path} is larger than the limit of {MAX_FILE // 2**30} GiB")
+        return path.read_bytes()
+    except OSError as error:
+        raise TapelineError(f"cannot read {path}: {error.strerror}") from None
+
+
+def write_file(path: Path, parts: Iterable[bytes]) -> None:
+    """Write the whole file or leave the old one. Pipes and devices are written directly."""
+    try:
+        if path.exists() and not path.is_file():
+            with path.open("wb") as stream:
+                stream.writelines(parts)
+            return
+        target = path.resolve()
+        target.parent.mkdir(parents=True, exist_ok=True)
+        draft = target.with_name(f".{secrets.token_hex(6)}.part")
+        try:
+            with draft.open("xb") as stream:
+                stream.writelines(parts)
+                stream.flush()
+                os.fsync(stream.fileno())
+            if target.exists():
+                draft.chmod(target.stat().st_mode)
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise TapelineError(f"cannot write {path}: {error.strerror}") from None
+
+
+def check_writable(path: Path) -> None:
+    """Fail before a program is run, where it is already plain that its output cannot be written."""
+    if path.is_dir():
+        raise TapelineError(f"cannot write {path}: it is a directory")
+    folder = next(parent for parent in path.absolute().parents if parent.exists())
+    if not path.exists() and not (folder.is_dir() and os.access(folder, os.W_OK)):
+        raise TapelineError(f"cannot write {path}: {folder} is not a writable directory")

@@ -1,0 +1,68 @@
+"""The files that runs come from and go to. A new format is one module here and one line in a table."""
+
+import gzip
+import zlib
+from collections.abc import Callable, Iterator
+from io import BytesIO
+from pathlib import Path
+
+from .._errors import FormatError
+from .._files import MAX_FILE, read_file
+from .._run import Run
+from . import tape
+
+
+def _read_har(text: str) -> Run | None:
+    from . import har
+
+    return har.read(text)
+
+
+def _read_cassette(text: str) -> Run | None:
+    from . import cassette  # PyYAML is slow to import, and replaying a tape does not need it
+
+    return cassette.read(text)
+
+
+def _write_har(run: Run) -> Iterator[bytes]:
+    from . import har
+
+    return har.write(run)
+
+
+#: Tried in turn. A reader returns None for text that is not in its format.
+READERS: tuple[Callable[[str], Run | None], ...] = (tape.read, _read_har, _read_cassette)
+WRITERS: dict[str, Callable[[Run], Iterator[bytes]]] = {"tape": tape.write, "har": _write_har}
+
+
+def load_tape(path: Path) -> Run:
+    return _load(path, (tape.read,), "a tape; `tapeline import` reads cassettes and HAR files")
+
+
+def load_any(path: Path) -> Run:
+    return _load(path, READERS, "a tape, a HAR file, or a vcrpy or go-vcr cassette")
+
+
+def _load(path: Path, readers: tuple[Callable[[str], Run | None], ...], expected: str) -> Run:
+    try:
+        text = _text(path)
+        for read in readers:
+            if run := read(text):
+                return run
+    except FormatError as error:
+        raise FormatError(f"{path}: {error}") from None
+    raise FormatError(f"{path} is not {expected}" if text.strip() else f"{path} is empty")
+
+
+def _text(path: Path) -> str:
+    data = read_file(path)
+    try:
+        if path.suffix.lower() == ".gz":
+            data = gzip.GzipFile(fileobj=BytesIO(data)).read(MAX_FILE + 1)
+            if len(data) > MAX_FILE:
+                raise FormatError(f"it unpacks to more than the limit of {MAX_FILE // 2**30} GiB")
+        return data.decode("utf-8-sig")
+    except (OSError, EOFError, zlib.error) as error:
+        raise FormatError(f"it cannot be unpacked: {error}") from None
+    except UnicodeDecodeError as error:
+        raise FormatError(f"it is not UTF-8 text (byte {error.start}): save it as UTF-8") from None

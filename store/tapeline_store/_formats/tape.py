@@ -1,0 +1,206 @@
+"""The tape: one run as text that a person can review. docs/formats.md gives the grammar."""
+
+import base64
+import binascii
+import hashlib
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from urllib.parse import quote, unquote_to_bytes
+
+import msgspec
+
+from .._errors import FormatError
+from .._events import Chunk, End, Event, Head, Headers, Request
+from .._log import MemoryLog
+from .._run import Run, RunInfo
+from .repeats import Repeat, RepeatFinder, lines
+
+FORMAT_VERSION = 1
+#: A few lines of repeats can stand for any amount of content, so its total is checked first.
+MAX_CONTENT = 4 * 2**30
+
+_MAGIC = "tapeline-tape "
+_SEAL = "sha256 "
+_SUSPECT = re.compile(r"[^ -$&-~]|\s\Z")
+
+
+def write(run: Run) -> Iterator[bytes]:
+    checksum = hashlib.sha256()
+    for line in _lines(run):
+        data = f"{line}\n".encode()
+        checksum.update(data)
+        yield data
+    yield f"{_SEAL}{checksum.hexdigest()}\n".encode()
+
+
+def _lines(run: Run) -> Iterator[str]:
+    yield f"{_MAGIC}{FORMAT_VERSION}"
+    yield f"run {_json(run.info)}"
+    repeats = RepeatFinder(lambda seq: run.body(run.by_seq[seq].request.body))
+    chunks = {step.seq: run.chunks(step) for step in run.steps}
+    previous: dict[str, Headers] = {"request": (), "head": ()}
+    for event in run.events:
+        fields = msgspec.to_builtins(event)
+        kind = fields.pop("kind")
+        for derived in ("seq", "headers", "body", "size", "wire"):
+            fields.pop(derived, None)
+        if isinstance(event, Request):
+            yield ""
+        yield f"{event.seq} {kind} {_json(fields)}"
+        if isinstance(event, Request | Head):
+            yield from _header_lines(event.headers, previous[kind])
+            previous[kind] = event.headers
+        if isinstance(event, Request):
+            for part in repeats.split(event.seq, run.body(event.body)):
+                if isinstance(part, Repeat):
+                    yield f"  = {part.step} {part.start} {part.end}"
+                else:
+                    yield from _content_lines(part)
+        elif isinstance(event, Chunk):
+            yield from _content_lines(next(chunks[event.step]))
+        elif isinstance(event, End):
+            next(chunks.pop(event.step), None)
+            yield from _content_lines(run.body(event.wire))
+    yield ""
+
+
+def _json(value: object) -> str:
+    text = msgspec.json.encode(value).decode()
+    return text if text.isprintable() else json.dumps(json.loads(text), separators=(",", ":"))
+
+
+def _header_lines(headers: Headers, previous: Headers) -> Iterator[str]:
+    same = 0
+    for place, pair in enumerate(headers):
+        if previous[place : place + 1] == (pair,):
+            same += 1
+            continue
+        if same:
+            yield f"  ^ {same}"
+        same = 0
+        name, value = (_escape(text.encode("latin-1")) for text in pair)
+        yield f"  : {name.replace(' ', '%20')} {value}".rstrip()
+    if same:
+        yield f"  ^ {same}"
+
+
+def _content_lines(data: bytes) -> Iterator[str]:
+    sample = data[:4096]
+    if len(_escape(sample)) > 2 * len(sample) + 16:
+        for start in range(0, len(data), 3000):
+            yield f"  b {base64.b64encode(data[start : start + 3000]).decode()}"
+    else:
+        yield from (f"  | {_escape(line)}" for line in lines(data))
+
+
+def _escape(data: bytes) -> str:
+    """Percent-escape `%`, whatever is not printable UTF-8, and a last space, which editors strip."""
+
+    def escape(found: re.Match[str]) -> str:
+        character = found[0]
+        if character.isprintable() and character not in "% ":
+            return character
+        return quote(character, errors="surrogateescape")
+
+    return _SUSPECT.sub(escape, data.decode(errors="surrogateescape"))
+
+
+@dataclass
+class _Entry:
+    line: int
+    fields: dict[str, object]
+    headers: list[tuple[str, str]] = field(default_factory=list)
+    parts: list[bytes | Repeat] = field(default_factory=list)
+
+
+def read(text: str) -> Run | None:
+    if not text.lstrip().startswith(_MAGIC):
+        return None
+    rows = _verified(text)
+    number = 2
+    try:
+        info = msgspec.json.decode(rows[1].removeprefix("run "), type=RunInfo)
+        entries: list[_Entry] = []
+        previous: dict[object, list[tuple[str, str]]] = {}
+        earlier: list[tuple[str, str]] = []
+        for number, row in enumerate(rows[2:], 3):
+            if row.startswith("  "):
+                _add_detail(entries[-1], row[2:3], row[4:], earlier)
+            elif row:
+                seq, kind, fields = row.split(" ", 2)
+                if int(seq) != len(entries) + 1:
+                    raise ValueError(f"event {len(entries) + 1} should come here")
+                entry = _Entry(
+                    number, {**msgspec.json.decode(fields, type=dict), "seq": int(seq), "kind": kind}
+                )
+                entries.append(entry)
+                earlier, previous[kind] = previous.get(kind, []), entry.headers
+    except (ValueError, IndexError, RecursionError, msgspec.DecodeError, binascii.Error) as error:
+        raise FormatError(f"line {number} is malformed: {error}") from None
+    return _build(info, entries)
+
+
+def _verified(text: str) -> list[str]:
+    """The lines above the seal, whatever git has done to their endings."""
+    rows = text.strip().replace("\r\n", "\n").split("\n")
+    version = rows[0].removeprefix(_MAGIC).strip()
+    if version != str(FORMAT_VERSION):
+        raise FormatError(
+            f"it has format version {version[:20]}, and this release reads version {FORMAT_VERSION}: "
+            "upgrade Tapeline"
+        )
+    if any(row.startswith("<<<<<<< ") for row in rows):
+        raise FormatError("it holds a merge conflict: take one side whole, or record it again")
+    seal = rows.pop()
+    if not seal.startswith(_SEAL):
+        raise FormatError("it is cut short or added to: its last line is not its checksum")
+    if hashlib.sha256("\n".join([*rows, ""]).encode()).hexdigest() != seal.removeprefix(_SEAL):
+        raise FormatError("it was edited or damaged: its checksum is wrong. Restore it, or record it again")
+    return rows
+
+
+def _add_detail(entry: _Entry, mark: str, rest: str, earlier: list[tuple[str, str]]) -> None:
+    if mark == "|":
+        entry.parts.append(unquote_to_bytes(rest))
+    elif mark == "b":
+        entry.parts.append(base64.b64decode(rest, validate=True))
+    elif mark == "=":
+        step, start, end = map(int, rest.split())
+        if not 0 <= start < end:
+            raise ValueError("the range is empty")
+        entry.parts.append(Repeat(step, start, end))
+    elif mark == ":":
+        name, _, value = rest.partition(" ")
+        entry.headers.append(
+            (unquote_to_bytes(name).decode("latin-1"), unquote_to_bytes(value).decode("latin-1"))
+        )
+    elif mark == "^":
+        entry.headers += earlier[len(entry.headers) : len(entry.headers) + int(rest)]
+    else:
+        raise ValueError(f"{mark!r} begins no kind of line")
+
+
+def _build(info: RunInfo, entries: list[_Entry]) -> Run:
+    parts = (part for entry in entries for part in entry.parts)
+    if sum(part.end - part.start if isinstance(part, Repeat) else len(part) for part in parts) > MAX_CONTENT:
+        raise FormatError(f"it holds more than the limit of {MAX_CONTENT // 2**30} GiB of content")
+    log = MemoryLog()
+    requests: dict[int, bytes] = {}
+    for entry in entries:
+        try:
+            event: Event = msgspec.convert(
+                {**entry.fields, "headers": entry.headers}, Request | Head | Chunk | End
+            )
+            content = b"".join(
+                part.take(requests) if isinstance(part, Repeat) else part for part in entry.parts
+            )
+        except (msgspec.ValidationError, ValueError) as error:
+            raise FormatError(f"the event at line {entry.line} is malformed: {error}") from None
+        log.append(event, content)
+        if isinstance(event, Request):
+            requests[event.seq] = content
+        elif isinstance(event, Chunk):
+            log.attach(event, content)
+    return log.run(info)

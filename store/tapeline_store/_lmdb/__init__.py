@@ -1,0 +1,1 @@
+"""The working store. docs/formats.md describes its tables."""

@@ -1,0 +1,136 @@
+"""One LMDB environment: its tables, its format version, and transactions that grow the map."""
+
+import struct
+import threading
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import lmdb
+
+from .._errors import FormatError, StoreError
+
+FORMAT_VERSION = 1
+
+_TABLES = ("meta", "runs", "ids", "names", "events", "spool", "bodies", "pieces", "piece_ids")
+# A huge map fails under `ulimit -v`, so it starts small and doubles.
+_FIRST_MAP_SIZE = 32 * 2**20
+
+
+def key(*numbers: int) -> bytes:
+    """A key that sorts as its numbers do."""
+    return struct.pack(f">{len(numbers)}Q", *numbers)
+
+
+def number(key: bytes) -> int:
+    return int.from_bytes(key[-8:])
+
+
+class Transaction:
+    def __init__(self, txn: "lmdb.Transaction[bytes]", tables: "dict[str, lmdb._Database]") -> None:
+        self._txn = txn
+        self._tables = tables
+
+    def get(self, table: str, key: bytes) -> bytes | None:
+        return self._txn.get(key, db=self._tables[table])
+
+    def put(self, table: str, key: bytes, value: bytes) -> None:
+        self._txn.put(key, value, db=self._tables[table])
+
+    def append(self, table: str, value: bytes) -> int:
+        """Store a value under the table's next number, from 1."""
+        cursor = self._txn.cursor(self._tables[table])
+        place = number(cursor.key()) + 1 if cursor.last() else 1
+        cursor.put(key(place), value, append=True)
+        return place
+
+    def scan(self, table: str, prefix: bytes = b"") -> Iterator[tuple[bytes, bytes]]:
+        cursor = self._txn.cursor(self._tables[table])
+        found = cursor.set_range(prefix)
+        while found and cursor.key().startswith(prefix):
+            yield cursor.item()
+            found = cursor.next()
+
+    def last(self, table: str) -> bytes | None:
+        cursor = self._txn.cursor(self._tables[table])
+        return cursor.key() if cursor.last() else None
+
+    def clear(self, table: str, prefix: bytes) -> None:
+        cursor = self._txn.cursor(self._tables[table])
+        while cursor.set_range(prefix) and cursor.key().startswith(prefix):
+            cursor.delete()
+
+
+class Database:
+    def __init__(self, folder: Path, *, writable: bool) -> None:
+        self.folder = folder
+        # Resizing the map invalidates every open transaction, so this process has one at a time.
+        self._lock = threading.Lock()
+        try:
+            self._env = lmdb.open(
+                str(folder), _FIRST_MAP_SIZE, readonly=not writable, mode=0o700, max_dbs=32, lib_version=0
+            )
+        except lmdb.Error as error:
+            raise self._failure("open", error) from None
+        try:
+            self._check_length()
+            self._tables = self._retry(lambda: self._open_tables(writable), "open")
+            if writable:
+                self._env.reader_check()
+        except BaseException:
+            self.close()
+            raise
+
+    def read[T](self, work: Callable[[Transaction], T]) -> T:
+        return self._retry(lambda: self._transact(work, write=False), "read")
+
+    def write[T](self, work: Callable[[Transaction], T]) -> T:
+        """Commit `work` durably. It is run again if the map has to grow, so it may change nothing else."""
+        return self._retry(lambda: self._transact(work, write=True), "write to")
+
+    def close(self) -> None:
+        self._env.close()
+
+    def _transact[T](self, work: Callable[[Transaction], T], *, write: bool) -> T:
+        with self._env.begin(write=write) as txn:
+            return work(Transaction(txn, self._tables))
+
+    def _retry[T](self, attempt: Callable[[], T], verb: str) -> T:
+        with self._lock:
+            try:
+                while True:
+                    try:
+                        return attempt()
+                    except lmdb.MapFullError:
+                        self._env.set_mapsize(2 * self._env.info()["map_size"])
+                    except lmdb.MapResizedError:  # another process grew it
+                        self._env.set_mapsize(0)
+            except lmdb.Error as error:
+                raise self._failure(verb, error) from None
+
+    def _open_tables(self, writable: bool) -> "dict[str, lmdb._Database]":
+        if writable and not self._env.stat()["entries"]:
+            with self._env.begin(write=True) as txn:
+                tables = {name: self._env.open_db(name.encode(), txn) for name in _TABLES}
+                txn.put(b"format", b"%d" % FORMAT_VERSION, db=tables["meta"], overwrite=False)
+        meta = self._env.open_db(b"meta", create=False)
+        with self._env.begin() as txn:
+            version = txn.get(b"format", b"none", db=meta).decode("latin-1")
+        if version != str(FORMAT_VERSION):
+            raise FormatError(
+                f"the store {self.folder} has format version {version}, and this release reads version "
+                f"{FORMAT_VERSION}: upgrade Tapeline"
+            )
+        return {name: self._env.open_db(name.encode(), create=False) for name in _TABLES}
+
+    def _check_length(self) -> None:
+        # Reading a mapped page that is past the end of its file kills the process with SIGBUS.
+        needed = (self._env.info()["last_pgno"] + 1) * self._env.stat()["psize"]
+        if (self.folder / "data.mdb").stat().st_size < needed:
+            raise FormatError(f"the store {self.folder} is damaged: data.mdb is cut short")
+
+    def _failure(self, verb: str, error: lmdb.Error) -> StoreError:
+        cause = str(error).removeprefix(f"{self.folder}: ")
+        # LMDB reports a write that the disk took only part of as an I/O error.
+        if "Input/output error" in cause:
+            cause += " (is the disk full?)"
+        return StoreError(f"cannot {verb} the store {self.folder}: {cause}")

@@ -1,0 +1,170 @@
+"""A run: what is known about it, its events, and the same events grouped into steps."""
+
+import hashlib
+import secrets
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import UTC, datetime
+from functools import cached_property
+from typing import Annotated, Literal, Protocol
+from urllib.parse import urlsplit
+
+import msgspec
+
+from ._errors import FormatError, TapelineError
+from ._events import Chunk, End, Event, Head, Request
+
+
+class RunInfo(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    id: Annotated[str, msgspec.Meta(pattern=r"\A[0-9a-f]{16}\Z")]
+    name: str = ""
+    started: datetime
+    #: `record`, or the format that the run was imported from.
+    source: str = "record"
+    #: `cut`: the recorder died. `incomplete`: it lived, but could not keep everything.
+    state: Literal["recording", "closed", "cut", "incomplete"] = "closed"
+    #: Shown, never executed.
+    command: tuple[str, ...] = ()
+    exit_code: int | None = None
+    hash_seed: Annotated[int, msgspec.Meta(ge=0, lt=2**32)] | None = None
+    tier: str = "routine"
+    steps: int = 0
+    duration: float = 0
+    #: Loopback ports on which the program ran servers of its own.
+    own_ports: tuple[int, ...] = ()
+
+    @property
+    def ordered(self) -> bool:
+        """Whether the log holds the order of delivery. Other tools' files do not."""
+        return self.source == "record"
+
+    @property
+    def label(self) -> str:
+        return self.name or self.id[:8]
+
+
+def new_id() -> str:
+    return secrets.token_hex(8)
+
+
+def now() -> datetime:
+    return datetime.now(UTC)
+
+
+def check_name(name: str) -> str:
+    if name == "last" or name.lower().endswith(".tape"):
+        raise TapelineError(
+            f"{name!r} cannot name a run: 'last' and names that end in .tape mean other things"
+        )
+    if len(name) > 100 or not name.isprintable():
+        raise TapelineError("a run's name must be printable and at most 100 characters long")
+    return name
+
+
+def digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest() if data else ""
+
+
+class Bodies(Protocol):
+    def read(self, digest: str) -> Iterator[bytes]:
+        """The body with this SHA-256, in pieces of any size."""
+
+
+class Step(msgspec.Struct, frozen=True):
+    """One request and all that came back for it."""
+
+    request: Request
+    head: Head | None
+    chunks: tuple[Chunk, ...]
+    end: End
+
+    @property
+    def seq(self) -> int:
+        return self.request.seq
+
+    @property
+    def delivered(self) -> Head | Chunk | End:
+        """The event that gave the client the last of its answer."""
+        return next((chunk for chunk in reversed(self.chunks) if chunk.size), self.head or self.end)
+
+    @property
+    def size(self) -> int:
+        return sum(chunk.size for chunk in self.chunks)
+
+
+class Run:
+    """A run whose events are in memory. Bodies are read when they are asked for."""
+
+    def __init__(self, info: RunInfo, events: Sequence[Event], bodies: Bodies) -> None:
+        self.info = info
+        self.events = events
+        self.bodies = bodies
+        self.steps = _group(events)
+
+    @cached_property
+    def by_seq(self) -> dict[int, Step]:
+        return {step.seq: step for step in self.steps}
+
+    def body(self, digest: str) -> bytes:
+        return b"".join(self.bodies.read(digest)) if digest else b""
+
+    def chunks(self, step: Step) -> Iterator[bytes]:
+        """The decoded bytes of each of the step's chunks."""
+        return self._cut(step.end.body, (chunk.size for chunk in step.chunks))
+
+    def wire_chunks(self, step: Step) -> Iterator[bytes]:
+        return self._cut(step.end.wire, step.end.wire_sizes)
+
+    def digests(self) -> set[str]:
+        return {d for step in self.steps for d in (step.request.body, step.end.body, step.end.wire) if d}
+
+    def _cut(self, digest: str, sizes: Iterable[int]) -> Iterator[bytes]:
+        pieces = self.bodies.read(digest) if digest else iter(())
+        buffer = bytearray()
+        for size in sizes:
+            while len(buffer) < size:
+                piece = next(pieces, None)
+                if piece is None:
+                    raise FormatError(f"body {digest[:12]} is shorter than its chunks")
+                buffer += piece
+            yield bytes(buffer[:size])
+            del buffer[:size]
+        if buffer or any(pieces):
+            raise FormatError(f"body {digest[:12]} is longer than its chunks")
+
+
+def _group(events: Sequence[Event]) -> list[Step]:
+    """Group a log into steps, checking that it is one that a recorder could have written."""
+    requests: dict[int, Request] = {}
+    heads: dict[int, Head] = {}
+    chunks: dict[int, list[Chunk]] = {}
+    steps: list[Step] = []
+    for seq, event in enumerate(events, 1):
+        if event.seq != seq:
+            raise FormatError(f"event {seq} is missing from the log")
+        if isinstance(event, Request):
+            _check_url(event)
+            requests[seq], chunks[seq] = event, []
+        elif event.step not in requests:
+            raise FormatError(f"event {seq} belongs to step {event.step}, which is not open there")
+        elif isinstance(event, Head) and event.step not in heads:
+            heads[event.step] = event
+        elif isinstance(event, Chunk) and event.step in heads:
+            chunks[event.step].append(event)
+        elif isinstance(event, End) and (event.step in heads or event.how != "complete"):
+            step = event.step
+            steps.append(Step(requests.pop(step), heads.pop(step, None), tuple(chunks.pop(step)), event))
+        else:
+            raise FormatError(f"event {seq} is out of place in step {event.step}")
+    if requests:
+        raise FormatError(f"step {min(requests)} has no end")
+    return sorted(steps, key=lambda step: step.seq)
+
+
+def _check_url(request: Request) -> None:
+    try:
+        url = urlsplit(request.url)
+        _ = url.port
+    except ValueError as error:
+        raise FormatError(f"step {request.seq} has a malformed URL: {error}") from None
+    if url.scheme not in ("http", "https") or not url.hostname:
+        raise FormatError(f"step {request.seq} has a URL that does not begin with http:// or https://")
