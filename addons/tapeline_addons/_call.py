@@ -1,0 +1,32 @@
+"""A request as the decisions see it, whether it is live or recorded."""
+
+from contextlib import suppress
+
+import msgspec
+
+from tapeline_store._codings import CodingError, codings, decode
+from tapeline_store._events import Headers, Request, without
+from tapeline_store._run import Run
+
+#: What a client says to its proxy, and not to the server.
+PROXY_HEADERS = ("proxy-authorization", "proxy-connection")
+
+
+class Call(msgspec.Struct, frozen=True):
+    method: str
+    url: str
+    headers: Headers = ()
+    #: With its content coding undone, unless `opaque`.
+    body: bytes = b""
+    opaque: bool = False
+
+    @classmethod
+    def from_wire(cls, method: str, url: str, headers: Headers, body: bytes) -> "Call":
+        headers = without(headers, *PROXY_HEADERS)
+        with suppress(CodingError):
+            return cls(method.upper(), url, headers, decode(codings(headers), body))
+        return cls(method.upper(), url, headers, body, opaque=True)
+
+    @classmethod
+    def recorded(cls, run: Run, request: Request) -> "Call":
+        return cls(request.method, request.url, request.headers, run.body(request.body), request.opaque)

@@ -1,0 +1,59 @@
+"""What a replay found. These structs are the JSON report; docs/matching.md describes it."""
+
+from typing import Any, Literal
+
+import msgspec
+
+from ._settings import Order, SlotRule
+
+type Kind = Literal["changed", "used_up", "never_recorded", "ambiguous", "stalled", "unplayed"]
+
+
+class Change(msgspec.Struct, frozen=True, kw_only=True):
+    """One difference between a live request and the nearest recorded one."""
+
+    #: A JSON path into the body, or `url.path`, `query.NAME` or `header.NAME`.
+    path: str
+    #: Long text is cut to the words around the change. A side that lacks the value is left out.
+    recorded: Any = msgspec.UNSET
+    live: Any = msgspec.UNSET
+    #: What would accept this change, if anything would.
+    slot: SlotRule | None = None
+
+
+class Divergence(msgspec.Struct, frozen=True, kw_only=True):
+    kind: Kind
+    method: str
+    url: str
+    #: The recorded step that was nearest, used up, waited for or never played.
+    step: int | None = None
+    message: str
+    changes: tuple[Change, ...] = ()
+    #: For a stall: the steps whose answers were held behind `step`.
+    held: tuple[int, ...] = ()
+    #: TOML for `tapeline.toml` that would accept it.
+    rule: str | None = None
+    hint: str | None = None
+
+
+class Unplayed(msgspec.Struct, frozen=True):
+    seq: int
+    method: str
+    url: str
+
+
+class Report(msgspec.Struct, frozen=True, kw_only=True):
+    run: str
+    name: str
+    verdict: Literal["clean", "diverged"]
+    #: The program's own.
+    exit_code: int
+    order: Order
+    #: Steps outside background traffic, and how many of them were asked for.
+    steps: int
+    played: int
+    #: The first is first. Later ones often only follow from it.
+    divergences: tuple[Divergence, ...]
+    unplayed: tuple[Unplayed, ...]
+    #: What the replay could not guarantee, though it was no divergence.
+    notes: tuple[str, ...]

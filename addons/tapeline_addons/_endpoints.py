@@ -1,0 +1,61 @@
+"""Patterns of the form `[METHOD ]host[:port][/path]`, in which `*` stands for any text."""
+
+import re
+from collections.abc import Iterable
+from fnmatch import translate
+from string import punctuation
+from typing import NamedTuple
+from urllib.parse import quote, urlsplit
+
+_FORM = re.compile(
+    r"(?:(?P<method>[a-z]+) +)?(?:https?://)?(?P<host>\[[0-9a-f:]+\]|[\w.*-]+)"
+    r"(?::(?P<port>[\d*]+))?(?P<path>/[^\s?]*)?",
+    re.IGNORECASE,
+)
+_DEFAULT_PORTS = {"http": 80, "https": 443}
+
+
+class Target(NamedTuple):
+    """A URL's parts, with the host in lower case and the port spelled out."""
+
+    host: str
+    port: int
+    path: str
+    query: str
+
+    @classmethod
+    def of(cls, url: str) -> "Target":
+        parts = urlsplit(url)
+        port = parts.port or _DEFAULT_PORTS[parts.scheme]
+        return cls(parts.hostname or "", port, parts.path or "/", parts.query)
+
+
+def absolute_url(scheme: str, host: str, port: int, path: bytes) -> str:
+    """The one spelling of a request's URL, whichever way the client addressed the proxy."""
+    authority = f"[{host}]" if ":" in host else host
+    authority += "" if port == _DEFAULT_PORTS[scheme] else f":{port}"
+    return f"{scheme}://{authority.lower()}{quote(path if path.startswith(b'/') else b'/', safe=punctuation)}"
+
+
+def is_loopback(host: str) -> bool:
+    return host in ("localhost", "::1", "0.0.0.0", "::") or bool(re.fullmatch(r"127(\.\d+){3}", host))
+
+
+class Endpoints:
+    def __init__(self, patterns: Iterable[str]) -> None:
+        self._patterns = [_compile(pattern) for pattern in patterns]
+
+    def match(self, method: str, target: Target) -> bool:
+        values = (method, target.host, str(target.port), target.path)
+        return any(all(map(re.Pattern.match, parts, values)) for parts in self._patterns)
+
+
+def _compile(pattern: str) -> list[re.Pattern[str]]:
+    found = _FORM.fullmatch(pattern.strip())
+    if not found:
+        raise ValueError(
+            f"{pattern!r} is not an endpoint such as 'GET api.example.com/jobs/*' (it takes no query)"
+        )
+    method, host, port, path = found.groups("*")
+    globs = (method.upper(), host.lower().strip("[]"), port, path)
+    return [re.compile(translate(glob.replace("[", "[[]"))) for glob in globs]

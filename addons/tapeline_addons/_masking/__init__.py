@@ -1,0 +1,1 @@
+"""What is taken out of traffic before it is hashed or written."""

@@ -1,0 +1,1 @@
+"""Which recorded step answers a live request, and if none does, why not."""

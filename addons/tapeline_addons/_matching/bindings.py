@@ -1,0 +1,60 @@
+"""Which live value stands for which recorded one, for the slots whose scope is the run.
+
+The pairing is one to one, and lasts. A value that the client got from a response is not its own to
+invent: it must come back as it was served, or deleting the wrong id would match.
+"""
+
+import re
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from .slots import Slot
+
+_WORD = re.compile(r"[A-Za-z0-9]{8,}")
+
+
+class Conflict(NamedTuple):
+    path: str
+    recorded: str
+    live: str
+    reason: str
+
+
+class Bindings:
+    def __init__(self) -> None:
+        #: By recorded value.
+        self.live: dict[str, str] = {}
+        self._recorded: dict[str, str] = {}
+        self._unread: list[Callable[[], str]] = []
+        self._served: list[str] = []
+        self._served_words: set[str] = set()
+
+    def serve(self, text: Callable[[], str]) -> None:
+        """Note a response. It is read only if a question about it comes up."""
+        self._unread.append(text)
+
+    def conflict(self, recorded: Sequence[Slot], live: Sequence[Slot]) -> Conflict | None:
+        forward: dict[str, str] = {}
+        backward: dict[str, str] = {}
+        for (path, old), (_, new) in zip(recorded, live, strict=True):
+            if forward.setdefault(old, self.live.get(old, new)) != new:
+                return Conflict(path, old, new, f"earlier, {forward[old]} stood for the recorded value")
+            if backward.setdefault(new, self._recorded.get(new, old)) != old:
+                return Conflict(path, old, new, f"earlier, this value stood for {backward[new]}")
+            if old != new and old not in self.live and (self._was_served(old) or self._was_served(new)):
+                return Conflict(path, old, new, "a value that came in a response must go back unchanged")
+        return None
+
+    def bind(self, recorded: Sequence[Slot], live: Sequence[Slot]) -> None:
+        for old, new in zip(recorded, live, strict=True):
+            self.live[old.value], self._recorded[new.value] = new.value, old.value
+
+    def _was_served(self, value: str) -> bool:
+        while self._unread:
+            self._served.append(self._unread.pop()())
+            self._served_words.update(_WORD.findall(self._served[-1]))
+        # The words rule out nearly every value without a search through all that was served.
+        if not self._served_words.issuperset(_WORD.findall(value)):
+            return False
+        whole = re.compile(rf"(?<![A-Za-z0-9]){re.escape(value)}(?![A-Za-z0-9])")
+        return any(value in text and whole.search(text) for text in self._served)

@@ -1,0 +1,99 @@
+"""What Tapeline knows about real clients, so that they replay with no settings."""
+
+from typing import NamedTuple
+
+from .._settings import Preset, Scope
+
+#: Request headers that change the answer.
+KEY_HEADERS = frozenset(
+    {
+        "anthropic-beta",
+        "if-match",
+        "if-none-match",
+        "last-event-id",
+        "openai-beta",
+        "range",
+        "x-amz-copy-source",
+        "x-amz-target",
+        "x-goog-upload-command",
+        "x-goog-upload-offset",
+        "x-http-method-override",
+        "x-tapeline-agent",
+    }
+)
+
+BACKGROUND = (
+    "POST */v1/traces/ingest",  # openai-agents
+    "POST */v1/traces",  # OTLP, which Logfire and crewAI use too
+    "POST */v1/metrics",
+    "POST *:4318/v1/logs",
+    "POST otlp*/v1/logs",
+    "POST *.pydantic.dev/v1/logs",
+    "*api.smith.langchain.com/info",
+    "POST *api.smith.langchain.com/runs",
+    "POST *api.smith.langchain.com/runs/batch",
+    "POST *api.smith.langchain.com/runs/multipart",
+    "PATCH *api.smith.langchain.com/runs/*",
+    "telemetry.crewai.com",
+    "POST */api/public/ingestion",  # Langfuse
+    "POST *.posthog.com/batch*",
+    "POST *.sentry.io/api/*/envelope*",
+)
+
+#: Files that a library fetches only while its own cache is cold, and what keeps that cache warm.
+CACHED_DOWNLOADS = {
+    "GET */encodings/*.tiktoken": "set TIKTOKEN_CACHE_DIR to a folder that holds the file",
+    "GET */gpt-2/encodings/*": "set TIKTOKEN_CACHE_DIR to a folder that holds the file",
+    "GET */BerriAI/litellm/*/model_prices_and_context_window.json": "set LITELLM_LOCAL_MODEL_COST_MAP=True",
+    "GET */pydantic/genai-prices/*": "switch off the price updates of genai-prices",
+}
+
+#: Top-level body fields that SDKs fill with a fresh value, and how that value must begin.
+INVENTED_FIELDS = {
+    "prompt_cache_key": "agents-sdk:run:",
+    "clientRequestToken": "",
+    "ClientRequestToken": "",
+    "clientToken": "",
+    "ClientToken": "",
+}
+
+#: The clock reads in a signed URL, in lower case.
+SIGNING_TIMES = frozenset(
+    {"x-amz-date", "x-amz-expires", "x-goog-date", "x-goog-expires", "expires", "se", "st"}
+)
+
+#: Values that are bound for the run wherever they stand, by the text that gives them away.
+INVENTED_VALUES = {b"pyd_ai_": r"pyd_ai_[0-9a-f]{32}"}
+
+
+class PresetRule(NamedTuple):
+    pattern: str
+    scope: Scope
+
+
+_CLOCK = r"\d\d:\d\d(?::\d\d(?:[.,]\d+)?)?"
+_DAY = r"(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)[a-z]*,? +"
+_MONTH = r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]*"
+
+PRESETS: dict[Preset, PresetRule] = {
+    "uuid": PresetRule(
+        r"(?i)(?<![0-9a-f])(?:[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-f]{32})(?![0-9a-f])",
+        "run",
+    ),
+    "timestamp": PresetRule(
+        rf"\d{{4}}-\d\d-\d\d[T ]{_CLOCK}(?:Z|[+-]\d\d:?\d\d)?|\b\d{{8}}T\d{{6}}Z?"
+        rf"|{_DAY}\d\d? {_MONTH} \d{{4}} {_CLOCK}|{_DAY}{_MONTH} +\d\d? {_CLOCK} \d{{4}}"
+        r"|\b\d\d:\d\d:\d\d(?:\.\d+)?|(?<![\w.-])(?:1[5-9]|2[01])\d{8}(?:\d{3}|\d{6}|\d{9}|\.\d+)?(?![\w-])",
+        "ignored",
+    ),
+    "date": PresetRule(
+        rf"\b\d{{4}}-\d\d-\d\d\b|\b\d\d?/\d\d?/\d{{4}}\b|(?:{_DAY})?(?:{_MONTH} \d\d?,|\d\d? {_MONTH}) \d{{4}}\b",
+        "ignored",
+    ),
+    "temp-path": PresetRule(
+        r"(?<![\w.-])(?:(?:/[\w.-]+){1,12}/tmp(?:[a-z0-9_]{8}|\.\w{10})\b"
+        r"|(?:/private)?(?:/var/folders/[\w+-]+/[\w+-]+/T|(?:/var)?/tmp)/"
+        r"(?:pytest-of-[\w.-]+/pytest-\d+(?:/popen-gw\d+)?|[\w.-]*\w))",
+        "run",
+    ),
+}

@@ -1,0 +1,263 @@
+"""Hands out a run's steps to live requests: equal keys in recorded order, once each."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+
+from msgspec.structs import replace
+
+from tapeline_store._events import header
+from tapeline_store._run import Run, Step
+
+from .._call import Call
+from .._divergence import Divergence
+from .._endpoints import Target
+from .._masking.credentials import PLACEHOLDER
+from .._masking.masker import Masker
+from .._settings import Settings
+from . import misses
+from .bindings import Bindings
+from .builtin import KEY_HEADERS
+from .document import Document
+from .echo import Echo
+from .roles import Role, Roles
+from .slots import Keyed, Slotter
+
+#: A miss is compared with this many of the earliest unplayed steps on its endpoint.
+_MOST_COMPARED = 64
+#: Live credentials are numbered from here, clear of the placeholders that responses hand to the client.
+_FIRST_LIVE_CREDENTIAL = 1_000_001
+
+
+@dataclass(frozen=True, eq=False)
+class _Recorded:
+    step: Step
+    keyed: Keyed
+    role: Role
+    caller: str
+
+
+@dataclass(eq=False)
+class Match:
+    """A live request and its step. Twins may still trade steps, until `Matcher.commit`."""
+
+    recorded: _Recorded
+    call: Call
+    keyed: Keyed
+    caller: str
+    connection: int
+    #: Matches that hold the same value here differ in nothing that is known of them.
+    likeness: object
+
+    @property
+    def step(self) -> Step:
+        return self.recorded.step
+
+
+class Matcher:
+    def __init__(self, run: Run, settings: Settings) -> None:
+        self.run = run
+        self.roles = Roles(settings.match)
+        self._masker = Masker(settings.mask, first_number=_FIRST_LIVE_CREDENTIAL)
+        headers = KEY_HEADERS | {name.lower() for name in settings.match.headers}
+        if not run.info.ordered:  # other tools filter headers out, so one that is nowhere was not kept
+            headers &= {name.lower() for step in run.steps for name, _ in step.request.headers}
+        self._slotter = Slotter(settings.match.slots, headers)
+        self._stored_masker = Masker(settings.mask, first_number=2 * _FIRST_LIVE_CREDENTIAL)
+        self._bindings = Bindings()
+        self._callers: dict[str, str] = {}
+        self._all: dict[bytes, list[_Recorded]] = {}
+        self._waiting: dict[bytes, dict[int, _Recorded]] = {}
+        self._last_played: dict[bytes, _Recorded] = {}
+        self._uncommitted: dict[object, list[Match]] = {}
+        self._twins: tuple[int, int] | None = None
+        self.steps: dict[int, _Recorded] = {}
+        for step in run.steps:
+            if (role := self.roles.of_step(run, step)) is not Role.BACKGROUND:
+                call = self._stored(step)
+                recorded = self.steps[step.seq] = _Recorded(
+                    step, self._slotter.key(call), role, _caller(call)
+                )
+                self._all.setdefault(recorded.keyed.key, []).append(recorded)
+                self._waiting.setdefault(recorded.keyed.key, {})[step.seq] = recorded
+        self._unplayed = dict(self.steps)
+
+    @property
+    def played(self) -> int:
+        return len(self.steps) - len(self._unplayed)
+
+    def unplayed(self) -> list[Step]:
+        """The steps that the program should have asked for, and has not."""
+        return [
+            recorded.step
+            for recorded in self._unplayed.values()
+            if recorded.role is Role.STEP
+            or (recorded.role is Role.REPEATABLE and recorded.keyed.key not in self._last_played)
+        ]
+
+    def match(self, call: Call, connection: int = 0) -> Match | Divergence:
+        call = self._masker.call(call)
+        request, keyed = self._slotter.take(call)
+        caller = _caller(call)
+        chosen = (
+            self._choose(call, keyed, caller) or self._repeat(keyed) or self._explain(call, request, keyed)
+        )
+        if isinstance(chosen, Divergence):
+            return self._after_twins(chosen)
+        if chosen.step.size == 0 and (differing := _differing_id(chosen.keyed, keyed)):
+            return misses.repointed(call, chosen.step, *differing)
+        self._bindings.bind(chosen.keyed.slots, keyed.slots)
+        if self._unplayed.pop(chosen.step.seq, None):
+            del self._waiting[keyed.key][chosen.step.seq]
+        self._last_played[keyed.key] = chosen
+        likeness = (keyed.key, chosen.keyed.slots, self._callers.get(caller))
+        match = Match(chosen, call, keyed, caller, connection, likeness)
+        self._uncommitted.setdefault(likeness, []).append(match)
+        return match
+
+    def pair_twins(self, match: Match) -> list[Match]:
+        """Give twins their steps by the order in which their connections opened. Returns them all."""
+        twins = self._uncommitted.get(match.likeness, [])
+        if match not in twins:
+            return [match]
+        first_answer = min((twin.step.head or twin.step.end).seq for twin in twins)
+        twins = [twin for twin in twins if twin.step.seq < first_answer]
+        steps = sorted(
+            (twin.recorded for twin in twins), key=lambda r: (r.step.request.connection, r.step.seq)
+        )
+        for twin, recorded in zip(sorted(twins, key=lambda twin: twin.connection), steps, strict=True):
+            twin.recorded = recorded
+        return twins
+
+    def commit(self, match: Match) -> Echo:
+        """The first byte of the answer is about to go out."""
+        self.withdraw(match)
+        self._callers.setdefault(match.caller, match.recorded.caller)
+        self._bindings.serve(partial(self._response_text, match.step))
+        rpc = zip(match.recorded.keyed.rpc, match.keyed.rpc, strict=True)
+        return Echo(self._bindings.live, {old: new for old, (_, new) in rpc})
+
+    def withdraw(self, match: Match) -> None:
+        twins = self._uncommitted.get(match.likeness, [])
+        if match in twins:
+            twins.remove(match)
+            if not twins:
+                del self._uncommitted[match.likeness]
+
+    def _choose(self, call: Call, keyed: Keyed, caller: str) -> _Recorded | Divergence | None:
+        fitting = self._fitting(keyed, caller)
+        first = next(fitting, None)
+        if first is None:
+            return None
+        for other in fitting:
+            if other.step.seq > first.step.delivered.seq:
+                break
+            if not self._same_answer(first, other):
+                if other.keyed.slots != first.keyed.slots:
+                    return misses.ambiguous(call, [first.step, other.step])
+                self._twins = self._twins or (first.step.seq, other.step.seq)
+        return first
+
+    def _fitting(self, keyed: Keyed, caller: str) -> Iterator[_Recorded]:
+        """Unplayed steps with this key whose slots can be bound, narrowed by whatever else is known."""
+        waiting = self._waiting.get(keyed.key, {}).values()
+        known = self._callers.get(caller)
+        taken = set(self._callers.values())
+
+        def same_caller(recorded: _Recorded) -> bool:
+            return recorded.caller == known if known is not None else recorded.caller not in taken
+
+        # Credentials are outside the key, so they only ever choose between equals.
+        for fits in (
+            lambda r: r.keyed.slots == keyed.slots and same_caller(r),
+            same_caller,
+            lambda r: r.keyed.slots == keyed.slots,
+            lambda _: True,
+        ):
+            found = False
+            for recorded in waiting:
+                if fits(recorded) and not self._bindings.conflict(recorded.keyed.slots, keyed.slots):
+                    found = True
+                    yield recorded
+            if found:
+                return
+
+    def _repeat(self, keyed: Keyed) -> _Recorded | None:
+        for recorded in reversed(self._all.get(keyed.key, [])):
+            if recorded.role is not Role.STEP and not self._bindings.conflict(
+                recorded.keyed.slots, keyed.slots
+            ):
+                return recorded
+        return None
+
+    def _same_answer(self, one: _Recorded, other: _Recorded) -> bool:
+        def outline(recorded: _Recorded) -> tuple[object, ...]:
+            body = self.run.body(recorded.step.end.body)
+            for place, slot in enumerate(recorded.keyed.slots):
+                body = body.replace(slot.value.encode(), b"\0%d\0" % place)
+            return recorded.step.head and recorded.step.head.status, recorded.step.end.how, body
+
+        return outline(one) == outline(other)
+
+    def _explain(self, call: Call, request: Document, keyed: Keyed) -> Divergence:
+        equal = self._all.get(keyed.key, [])
+        for recorded in self._waiting.get(keyed.key, {}).values():
+            if conflict := self._bindings.conflict(recorded.keyed.slots, keyed.slots):
+                return misses.conflicting(call, recorded.step, conflict)
+        if equal:
+            return misses.used_up(call, equal[-1].step, len(equal))
+        if near := self._near(call):
+            return misses.changed(
+                call, request, ((step, self._slotter.take(self._stored(step))[0]) for step in near)
+            )
+        return misses.never_recorded(call, (recorded.step for recorded in self._unplayed.values()))
+
+    def _near(self, call: Call) -> list[Step]:
+        """Unplayed steps on this endpoint, or failing that, on one whose path differs in one segment."""
+        target = Target.of(call.url)
+        segments = target.path.split("/")
+
+        def distance(step: Step) -> int:
+            other = Target.of(step.request.url)
+            theirs = other.path.split("/")
+            if step.request.method != call.method or other[:2] != target[:2] or len(theirs) != len(segments):
+                return 2
+            apart = sum(mine != their for mine, their in zip(segments, theirs, strict=True))
+            return 2 if apart and len(segments) < 3 else apart
+
+        steps = [
+            r.step for r in self.steps.values() if r.step.seq in self._unplayed or r.role is not Role.STEP
+        ]
+        for wanted in (0, 1):
+            if near := list(islice((step for step in steps if distance(step) == wanted), _MOST_COMPARED)):
+                return near
+        return []
+
+    def _after_twins(self, miss: Divergence) -> Divergence:
+        if self._twins is None or miss.kind == "ambiguous":
+            return miss
+        hint = (
+            "Steps {} and {} were twins, identical requests in flight together, and each may have got the "
+            "other's answer. Send an X-Tapeline-Agent header that tells the callers apart, and record again."
+        ).format(*self._twins)
+        return replace(miss, hint=f"{miss.hint} {hint}" if miss.hint else hint)
+
+    def _stored(self, step: Step) -> Call:
+        return self._stored_masker.call(Call.recorded(self.run, step.request))
+
+    def _response_text(self, step: Step) -> str:
+        headers = "\n".join(value for _, value in step.head.headers) if step.head else ""
+        body = self.run.body(step.end.body).decode(errors="replace")
+        return f"{headers}\n{body}".replace("\\n", "\n").replace("\\/", "/")
+
+
+def _caller(call: Call) -> str:
+    """Who is asking, as far as masked credentials and a session id tell."""
+    text = " ".join([call.url, *(value for _, value in call.headers)])
+    return " ".join([*sorted(set(PLACEHOLDER.findall(text))), header(call.headers, "mcp-session-id")])
+
+
+def _differing_id(recorded: Keyed, live: Keyed) -> tuple[bytes, bytes] | None:
+    pairs = zip(recorded.rpc, live.rpc, strict=True)
+    return next(((old, new) for (name, old), (_, new) in pairs if name == "id" and old != new), None)

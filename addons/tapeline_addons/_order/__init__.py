@@ -1,0 +1,1 @@
+"""The order in which answers reach the client."""

@@ -1,0 +1,99 @@
+"""Reads a run's log as a list of cues, which the client gives, and deliveries, which it is given."""
+
+from collections.abc import Iterable, Sequence
+from typing import Literal
+
+import msgspec
+
+from tapeline_store._events import Chunk, End, Event, Head, Request
+from tapeline_store._run import Run, Step
+
+from .._endings import ending, is_event_stream
+from .._settings import Order
+
+
+class Cue(msgspec.Struct, frozen=True):
+    """Something that the client did: it sent a step's request, or hung up on it."""
+
+    step: int
+    action: Literal["request", "leave"]
+    t: float
+
+
+class Delivery(msgspec.Struct, frozen=True):
+    """Neighbouring events of one step, which go out together."""
+
+    step: int
+    events: tuple[Head | Chunk | End, ...]
+    #: The client may act on it: it holds the step's last data, its end, or news on an open stream.
+    point: bool
+
+    @property
+    def t(self) -> float:
+        return self.events[-1].t
+
+
+def plan(
+    run: Run, steps: Iterable[Step], order: Order, ties: Iterable[Sequence[int]] = ()
+) -> list[Cue | Delivery]:
+    """Events of the run's other steps are left out."""
+    chosen = {step.seq: step for step in steps}
+    events = [event for event in run.events if event.step in chosen]
+    for tie in ties:
+        events = _untie(events, [chosen[seq] for seq in tie if seq in chosen])
+    ends = {seq: ending(run, step) for seq, step in chosen.items()}
+    first_point = {
+        seq: 0 if order == "chunk" or _is_open_ended(step, ends[seq]) else step.delivered.seq
+        for seq, step in chosen.items()
+    }
+    items: list[tuple[int, list[Head | Chunk | End], bool] | Cue] = []
+    gathered: dict[int, list[Head | Chunk | End]] = {}
+
+    def deliver(step: int, point: bool) -> None:
+        batch = gathered.pop(step)
+        if items and isinstance(last := items[-1], tuple) and last[0] == step:
+            last[1].extend(batch)
+            items[-1] = (step, last[1], point or last[2])
+        else:
+            items.append((step, batch, point))
+
+    def deliver_all_but(step: int | None) -> None:
+        for other in [seq for seq in gathered if seq != step]:
+            deliver(other, False)
+
+    for event in events:
+        if isinstance(event, Request):
+            deliver_all_but(None)
+            items.append(Cue(event.seq, "request", event.t))
+        elif isinstance(event, End) and ends[event.step] in ("left", "open"):
+            deliver_all_but(None)
+            if event.how == "left":
+                items.append(Cue(event.step, "leave", event.t))
+        else:
+            gathered.setdefault(event.step, []).append(event)
+            if event.seq >= first_point[event.step]:
+                deliver_all_but(event.step)
+                deliver(event.step, True)
+    return [item if isinstance(item, Cue) else Delivery(item[0], tuple(item[1]), item[2]) for item in items]
+
+
+def whole(run: Run, step: Step) -> Delivery:
+    """All that a step outside the order is given."""
+    end = () if ending(run, step) in ("left", "open") else (step.end,)
+    return Delivery(step.seq, (*([step.head] if step.head else []), *step.chunks, *end), True)
+
+
+def _is_open_ended(step: Step, how: str) -> bool:
+    return how in ("left", "open") or (step.request.method == "GET" and is_event_stream(step))
+
+
+def _untie(events: list[Event], steps: Sequence[Step]) -> list[Event]:
+    """Finish these steps one after another, at the place where the first of them was finished."""
+    rank = {step.seq: place for place, step in enumerate(steps)}
+    delivered = {step.delivered.seq for step in steps}
+    start = next((place for place, event in enumerate(events) if event.seq in delivered), len(events))
+    moved = [event for event in events[start:] if event.step in rank]
+    if any(isinstance(event, Request) for event in moved):
+        raise ValueError(f"steps {sorted(rank)} were not in flight together")
+    rest = [event for event in events[start:] if event.step not in rank]
+    return events[:start] + sorted(moved, key=lambda event: rank[event.step]) + rest

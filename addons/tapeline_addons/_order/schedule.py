@@ -1,0 +1,102 @@
+"""When each delivery may leave: a state machine with no clock and no I/O.
+
+An agent system's inner order of messages follows from the order in which answers reach it. So a
+replay walks the plan from the top. A cue is passed once the client has given it, early or not; a
+delivery is released once everything above it is passed. Requests may therefore arrive in any order,
+and deliveries still leave in the recorded one.
+
+That is half of it. Bytes written in order to two sockets are read in any order, so a delivery must
+also wait until the client has finished reacting to the one before. The schedule says when that
+matters (`must_settle`); seeing that it has happened is the caller's job.
+
+Nothing here can wait for ever unseen: whenever an answer is held, `next` names the cue that holds
+it. The caller decides when that cue will never come, and then calls `skip` or `abandon`.
+"""
+
+from collections.abc import Sequence
+
+from .plan import Cue, Delivery
+
+
+class Schedule:
+    def __init__(self, items: Sequence[Cue | Delivery]) -> None:
+        self._items = items
+        self._place = 0
+        self._asked: set[int] = set()
+        self._gone: set[int] = set()
+        #: Steps whose client is waiting, each with the number of deliveries made before it asked.
+        self._in_flight: dict[int, int] = {}
+        self._delivered = 0
+        self._last: Delivery | None = None
+        self._last_place = {
+            item.step: place for place, item in enumerate(items) if isinstance(item, Delivery)
+        }
+        #: Once abandoned: the deliveries still to make, by step.
+        self._free: dict[int, list[Delivery]] | None = None
+
+    def asked(self, step: int) -> None:
+        self._asked.add(step)
+        self._in_flight[step] = self._delivered
+
+    def gone(self, step: int) -> None:
+        """The step is over for its client, who has had all of it or has hung up."""
+        self._gone.add(step)
+        self._in_flight.pop(step, None)
+
+    def next(self) -> Delivery | Cue | None:
+        """The delivery to make now, or the cue to wait for, or None when there is neither."""
+        if self._free is not None:
+            return next((self._free[step][0] for step in self._in_flight if self._free.get(step)), None)
+        while self._place < len(self._items):
+            item = self._items[self._place]
+            done = self._asked if isinstance(item, Cue) and item.action == "request" else self._gone
+            if item.step not in done:
+                return item
+            self._place += 1
+        return None
+
+    def must_settle(self, delivery: Delivery) -> bool:
+        """Whether the client could still be reacting to something that this delivery would overtake."""
+        last = self._last
+        if self._free is not None or (last and last.step == delivery.step and len(self._in_flight) == 1):
+            return False
+        if not delivery.point and not (last and last.point):
+            return False
+        return len(self._in_flight) > 1 or self._in_flight[delivery.step] < self._delivered
+
+    def delivered(self, delivery: Delivery) -> None:
+        """Call it with what `next` has just returned."""
+        if self._free is not None:
+            self._free[delivery.step].pop(0)
+        else:
+            self._place += 1
+        self._last = delivery
+        self._delivered += 1
+
+    @property
+    def in_flight(self) -> tuple[int, ...]:
+        return tuple(self._in_flight)
+
+    @property
+    def held(self) -> tuple[int, ...]:
+        """Steps whose client is waiting for a delivery that is still to come."""
+        return tuple(
+            sorted(step for step in self._in_flight if self._last_place.get(step, -1) >= self._place)
+        )
+
+    @property
+    def time_reached(self) -> float:
+        """The recorded time of the last thing passed."""
+        return self._items[self._place - 1].t if self._place else 0
+
+    def skip(self) -> None:
+        """Go on without the hang-up that `next` is waiting for."""
+        self._place += 1
+
+    def abandon(self) -> None:
+        """Give up the order: from now on a step is answered as soon as it is asked for."""
+        if self._free is None:
+            self._free = {}
+            for item in self._items[self._place :]:
+                if isinstance(item, Delivery):
+                    self._free.setdefault(item.step, []).append(item)

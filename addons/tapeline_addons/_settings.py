@@ -1,0 +1,78 @@
+"""What `tapeline.toml` may say. Each value is checked as it is built; docs/commands.md describes them."""
+
+from typing import Annotated, Literal
+
+import msgspec
+
+from ._endpoints import Endpoints
+from ._text.selectors import compile_path, compile_pattern
+
+type Order = Literal["recorded", "chunk", "any"]
+type Scope = Literal["run", "ignored"]
+type Preset = Literal["uuid", "timestamp", "date", "temp-path"]
+
+
+class _Table(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
+    pass
+
+
+class SlotRule(_Table, frozen=True, kw_only=True):
+    """Takes a value that the client invents out of the key."""
+
+    #: Where to look: a JSON path into the body, or a query parameter. With neither, everywhere.
+    path: str = ""
+    query: str = ""
+    #: What to take there. With neither, the whole value.
+    pattern: str = ""
+    preset: Preset | None = None
+    scope: Scope | None = None
+    endpoint: str = ""
+
+    def __post_init__(self) -> None:
+        if not (self.path or self.query or self.pattern or self.preset):
+            raise ValueError("a slot needs a path, a query, a pattern or a preset")
+        if (self.path and self.query) or (self.pattern and self.preset):
+            raise ValueError("a slot takes one of path and query, and one of pattern and preset")
+        if self.path:
+            compile_path(self.path)
+        if self.pattern:
+            compile_pattern(self.pattern)
+        Endpoints(filter(None, [self.endpoint]))
+
+
+class MatchSettings(_Table, frozen=True, kw_only=True):
+    slots: tuple[SlotRule, ...] = ()
+    headers: tuple[str, ...] = ()
+    repeat: tuple[str, ...] = ()
+    background: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        Endpoints(self.repeat + self.background)
+
+
+class MaskSettings(_Table, frozen=True, kw_only=True):
+    #: More names that hold credentials, and names that only look as if they did.
+    credentials: tuple[str, ...] = ()
+    keep: tuple[str, ...] = ()
+
+
+class ReplaySettings(_Table, frozen=True, kw_only=True):
+    #: Seconds that a client which still shows signs of life may take beyond its recorded time.
+    patience: Annotated[float, msgspec.Meta(gt=0, le=86400)] = 30
+
+
+class Calibration(_Table, frozen=True, kw_only=True):
+    """How one run is to be replayed, where its log alone is not enough."""
+
+    order: Order | None = None
+    speed: Annotated[float, msgspec.Meta(gt=0)] | None = None
+    #: Groups of steps whose deliveries were too close to call, each in the order to use.
+    ties: tuple[tuple[int, ...], ...] = ()
+
+
+class Settings(_Table, frozen=True, kw_only=True):
+    match: MatchSettings = MatchSettings()
+    mask: MaskSettings = MaskSettings()
+    replay: ReplaySettings = ReplaySettings()
+    #: By run id.
+    runs: dict[str, Calibration] = {}

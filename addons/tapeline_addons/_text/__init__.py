@@ -1,0 +1,1 @@
+"""Finding and changing values inside bodies, without disturbing the bytes around them."""
