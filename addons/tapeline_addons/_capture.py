@@ -66,6 +66,10 @@ class Exchange:
         self._wire: list[bytes] | None = None
         self._wire_size = 0
 
+    @property
+    def ended(self) -> bool:
+        return self.step not in self._capture.open
+
     def head(self, status: int, reason: str, headers: Headers) -> None:
         if names := codings(headers):
             try:

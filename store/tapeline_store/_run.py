@@ -1,10 +1,12 @@
 """A run: what is known about it, its events, and the same events grouped into steps."""
 
 import hashlib
+import re
 import secrets
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 from functools import cached_property
+from itertools import chain
 from typing import Annotated, Literal, Protocol
 from urllib.parse import urlsplit
 
@@ -58,6 +60,14 @@ def check_name(name: str) -> str:
     if len(name) > 100 or not name.isprintable():
         raise TapelineError("a run's name must be printable and at most 100 characters long")
     return name
+
+
+def check_tier(tier: str) -> str:
+    if not re.fullmatch(r"[\w.-]{1,40}", tier):
+        raise TapelineError(
+            f"{tier!r} cannot name a tier: use one word, such as routine, baseline or incident"
+        )
+    return tier
 
 
 def digest(data: bytes) -> str:
@@ -114,8 +124,12 @@ class Run:
     def wire_chunks(self, step: Step) -> Iterator[bytes]:
         return self._cut(step.end.wire, step.end.wire_sizes)
 
-    def digests(self) -> set[str]:
-        return {d for step in self.steps for d in (step.request.body, step.end.body, step.end.wire) if d}
+    def verify(self) -> None:
+        """Read every body to its end, which checks it. Raises FormatError."""
+        for step in self.steps:
+            request = self.bodies.read(step.request.body) if step.request.body else ()
+            for _ in chain(request, self.chunks(step), self.wire_chunks(step)):
+                pass
 
     def _cut(self, digest: str, sizes: Iterable[int]) -> Iterator[bytes]:
         pieces = self.bodies.read(digest) if digest else iter(())

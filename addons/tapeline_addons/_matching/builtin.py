@@ -87,7 +87,8 @@ PRESETS: dict[Preset, PresetRule] = {
         "ignored",
     ),
     "date": PresetRule(
-        rf"\b\d{{4}}-\d\d-\d\d\b|\b\d\d?/\d\d?/\d{{4}}\b|(?:{_DAY})?(?:{_MONTH} \d\d?,|\d\d? {_MONTH}) \d{{4}}\b",
+        rf"\b\d{{4}}-\d\d-\d\d\b|\b\d\d?/\d\d?/\d{{4}}\b"
+        rf"|(?:{_DAY})?(?:{_MONTH} \d\d?,|\d\d? {_MONTH}) \d{{4}}\b",
         "ignored",
     ),
     "temp-path": PresetRule(

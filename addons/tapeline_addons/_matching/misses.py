@@ -42,7 +42,7 @@ def changed(call: Call, live: Document, candidates: Iterable[tuple[Step, Documen
 def conflicting(call: Call, step: Step, conflict: Conflict) -> Divergence:
     change = Change(path=conflict.path, recorded=conflict.recorded, live=conflict.live)
     message = f"differs from step {step.seq} at {_summary(change)}: {conflict.reason}"
-    hint = 'If the value does not matter, give its slot scope = "ignored".'
+    hint = f'Its slot cannot take it: {conflict.reason}. If it does not matter, use scope = "ignored".'
     return _miss("changed", call, message, step=step.seq, changes=(change,), hint=hint)
 
 

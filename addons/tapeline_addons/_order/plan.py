@@ -43,7 +43,7 @@ def plan(
         events = _untie(events, [chosen[seq] for seq in tie if seq in chosen])
     ends = {seq: ending(run, step) for seq, step in chosen.items()}
     first_point = {
-        seq: 0 if order == "chunk" or _is_open_ended(step, ends[seq]) else step.delivered.seq
+        seq: 0 if order == "chunk" or is_open_ended(step, ends[seq]) else step.delivered.seq
         for seq, step in chosen.items()
     }
     items: list[tuple[int, list[Head | Chunk | End], bool] | Cue] = []
@@ -83,7 +83,7 @@ def whole(run: Run, step: Step) -> Delivery:
     return Delivery(step.seq, (*([step.head] if step.head else []), *step.chunks, *end), True)
 
 
-def _is_open_ended(step: Step, how: str) -> bool:
+def is_open_ended(step: Step, how: str) -> bool:
     return how in ("left", "open") or (step.request.method == "GET" and is_event_stream(step))
 
 

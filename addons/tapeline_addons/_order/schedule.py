@@ -73,16 +73,16 @@ class Schedule:
         self._last = delivery
         self._delivered += 1
 
-    @property
-    def in_flight(self) -> tuple[int, ...]:
-        return tuple(self._in_flight)
+    def holds(self, step: int) -> bool:
+        """Whether the step has a delivery still to come."""
+        if self._free is not None:
+            return bool(self._free.get(step))
+        return self._last_place.get(step, -1) >= self._place
 
     @property
     def held(self) -> tuple[int, ...]:
-        """Steps whose client is waiting for a delivery that is still to come."""
-        return tuple(
-            sorted(step for step in self._in_flight if self._last_place.get(step, -1) >= self._place)
-        )
+        """Steps whose client is waiting for a delivery."""
+        return tuple(sorted(filter(self.holds, self._in_flight)))
 
     @property
     def time_reached(self) -> float:

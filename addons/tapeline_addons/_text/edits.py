@@ -16,7 +16,7 @@ def apply[T: (str, bytes)](text: T, edits: Iterable[Edit[T]]) -> T:
     parts: list[T] = []
     at = 0
     for start, end, new in edits:
-        parts += [text[at:start], new]
+        parts.extend((text[at:start], new))
         at = end
     return text[:0].join([*parts, text[at:]])
 

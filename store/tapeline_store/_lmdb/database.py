@@ -1,8 +1,10 @@
 """One LMDB environment: its tables, its format version, and transactions that grow the map."""
 
+import os
 import struct
 import threading
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import lmdb
@@ -73,6 +75,7 @@ class Database:
             raise self._failure("open", error) from None
         try:
             self._check_length()
+            _keep_from_children(folder / "data.mdb")
             self._tables = self._retry(lambda: self._open_tables(writable), "open")
             if writable:
                 self._env.reader_check()
@@ -134,3 +137,11 @@ class Database:
         if "Input/output error" in cause:
             cause += " (is the disk full?)"
         return StoreError(f"cannot {verb} the store {self.folder}: {cause}")
+
+
+def _keep_from_children(path: Path) -> None:
+    """LMDB leaves its data file open across exec, where the recorded program could write to it."""
+    for descriptor in map(int, os.listdir("/dev/fd")):
+        with suppress(OSError):  # the listing's own descriptor is closed by now
+            if os.path.samestat(os.fstat(descriptor), path.stat()):
+                os.set_inheritable(descriptor, False)

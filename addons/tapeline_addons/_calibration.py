@@ -1,0 +1,139 @@
+"""Searches for the settings under which an unchanged program replays.
+
+The search is greedy. It keeps a change when the replay gets further with it, and goes on from there.
+A rule is proposed only for a value that is seen to be invented, since a rule that hid a real change
+would have wrong answers served quietly.
+"""
+
+from collections.abc import Callable, Iterator
+from itertools import islice, pairwise
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from tapeline_store._run import Run
+
+from ._divergence import Change, Report
+from ._matching.roles import Role, Roles
+from ._order.ties import other_orders, ties
+from ._settings import Calibration, Settings, SlotRule
+
+#: Orders tried for one tie before the search moves on to an earlier one.
+_MOST_ORDERS = 24
+
+
+class Attempt(NamedTuple):
+    report: Report
+    #: How many steps were played before the first divergence.
+    reach: int
+
+
+class Finding(NamedTuple):
+    why: str
+    slots: tuple[SlotRule, ...] = ()
+    calibration: Calibration | None = None
+
+
+class Search:
+    def __init__(
+        self, run: Run, settings: Settings, attempt: Callable[[Settings], Attempt], budget: int
+    ) -> None:
+        self.settings = settings
+        self.findings: list[Finding] = []
+        self.attempts = 0
+        self._run = run
+        self._replay = attempt
+        self._budget = budget
+        self.last = self._attempt(settings)
+
+    @property
+    def solved(self) -> bool:
+        return self._score(self.last)[0]
+
+    @property
+    def calibration(self) -> Calibration:
+        return self.settings.runs.get(self._run.info.id, Calibration())
+
+    def improve(self) -> Finding | None:
+        """Finds and keeps one change that helps."""
+        for finding in self._candidates():
+            if self.attempts >= self._budget:
+                break
+            settings = self._with(finding)
+            if self._score(attempt := self._attempt(settings)) > self._score(self.last, after=finding):
+                self.settings, self.last = settings, attempt
+                self.findings.append(finding)
+                return finding
+        return None
+
+    def _attempt(self, settings: Settings) -> Attempt:
+        self.attempts += 1
+        return self._replay(settings)
+
+    def _score(self, attempt: Attempt, after: Finding | None = None) -> tuple[bool, int, int]:
+        report = attempt.report
+        solved = report.verdict == "clean" and self._run.info.exit_code in (None, report.exit_code)
+        # One text may hold several kinds of invented value, so a new rule counts even if the miss remains.
+        return solved, attempt.reach, -1 if after and after.slots else 0
+
+    def _candidates(self) -> Iterator[Finding]:
+        changes = _changes(self.last)
+        if changes and self.attempts < self._budget:
+            again = {change.path: change.live for change in _changes(self._attempt(self.settings))}
+            invented = [change for change in changes if again.get(change.path, change.live) != change.live]
+            yield from self._rules(invented, "is new on every run")
+        if self._run.info.ordered:
+            yield from self._orders()
+        # A date is the same in two replays, so only its form shows that it is a clock read.
+        clocks = [change for change in changes if change.slot and change.slot.preset in ("date", "timestamp")]
+        yield from self._rules(clocks, "reads the clock")
+
+    def _rules(self, changes: list[Change], why: str) -> Iterator[Finding]:
+        rules = {change.slot: change.path for change in changes if change.slot and _is_narrow(change)}
+        if new := tuple(rule for rule in rules if rule not in self.settings.match.slots):
+            yield Finding(f"a value at {', '.join(dict.fromkeys(rules[rule] for rule in new))} {why}", new)
+
+    def _orders(self) -> Iterator[Finding]:
+        saved, roles = self.calibration, Roles(self.settings.match)
+        steps = [step for step in self._run.steps if roles.of_step(self._run, step) is Role.STEP]
+        first = self.last.report.divergences[:1]
+        horizon = first[0].step if first and first[0].step else len(self._run.events)
+        groups = ties(steps)
+        suspects = [tie for tie in reversed(groups) if self._run.by_seq[tie[0]].delivered.seq < horizon]
+
+        def reorder(tie: tuple[int, ...]) -> Iterator[Finding]:
+            kept = tuple(other for other in saved.ties if not set(other) & set(tie))
+            for order in islice(other_orders(tie), _MOST_ORDERS):
+                why = f"steps {_listed(tie)} were answered together, and the program heard {_listed(order)}"
+                yield Finding(why, calibration=replace(saved, ties=(*kept, order)))
+
+        for tie in suspects[:1]:
+            yield from reorder(tie)
+        if any(later.seq < step.end.seq for step, later in pairwise(steps)):
+            if saved.order is None:
+                yield Finding("the program acts on single chunks", calibration=replace(saved, order="chunk"))
+            if saved.speed is None:
+                yield Finding("the program depends on real time", calibration=replace(saved, speed=1))
+        for tie in suspects[1:]:
+            yield from reorder(tie)
+
+    def _with(self, finding: Finding) -> Settings:
+        match = replace(self.settings.match, slots=self.settings.match.slots + finding.slots)
+        runs = {**self.settings.runs, self._run.info.id: finding.calibration or self.calibration}
+        return replace(self.settings, match=match, runs=runs)
+
+
+def _changes(attempt: Attempt) -> tuple[Change, ...]:
+    return attempt.report.divergences[0].changes if attempt.report.divergences else ()
+
+
+def _is_narrow(change: Change) -> bool:
+    """A rule for a whole field is safe only where the field is one word, and not a prompt."""
+    if change.slot and (change.slot.preset or (change.slot.pattern and change.slot.scope == "run")):
+        return True
+    values = (change.recorded, change.live)
+    return all(isinstance(value, str | int | float) and " " not in str(value) for value in values)
+
+
+def _listed(steps: tuple[int, ...]) -> str:
+    return ", ".join(map(str, steps))

@@ -1,0 +1,108 @@
+"""The mitmproxy addon that records: it hands each flow to the capture, and refuses what that cannot keep."""
+
+from collections.abc import Awaitable, Callable
+from functools import partial
+
+from mitmproxy import http
+
+from tapeline_store._errors import TapelineError
+from tapeline_store._events import Ending, Headers
+
+from ._call import PROXY_HEADERS, Call
+from ._capture import Capture, Exchange
+from ._endpoints import absolute_url
+from ._refusal import refusal
+
+#: Keys of a flow's metadata. The last three are set by whoever owns the sockets.
+EXCHANGE = "tapeline.exchange"
+UNRECORDED = "tapeline.unrecorded"
+CONNECTION = "tapeline.connection"
+WAS_RESET = "tapeline.was_reset"
+
+
+class RecordAddon:
+    def __init__(
+        self,
+        capture: Capture,
+        on_disk: Callable[[], Awaitable[None]],
+        fail: Callable[[Exception], str],
+    ) -> None:
+        """`fail` is told of anything that leaves the run incomplete, and returns words for the client."""
+        self._capture = capture
+        self._on_disk = on_disk
+        self._fail = fail
+
+    async def request(self, flow: http.HTTPFlow) -> None:
+        request = flow.request
+        if flow.response is None and not flow.metadata.get(UNRECORDED):
+            try:
+                if "websocket" in request.headers.get("upgrade", "").lower():
+                    raise TapelineError(f"{request.host} was asked for a WebSocket, which cannot be recorded")
+                call = Call.from_wire(
+                    request.method, url_of(flow), _pairs(request), request.raw_content or b""
+                )
+                flow.metadata[EXCHANGE] = self._capture.request(call, flow.metadata[CONNECTION])
+                await self._on_disk()
+            except Exception as error:
+                refuse(flow, f"this request was not sent, because it cannot be recorded: {self._fail(error)}")
+            for name in [name for name in request.headers if name.lower().startswith("x-tapeline-")]:
+                del request.headers[name]
+        for name in PROXY_HEADERS:
+            request.headers.pop(name, None)
+
+    def responseheaders(self, flow: http.HTTPFlow) -> None:
+        response = flow.response
+        assert response
+        # A response that already has its content is our own refusal.
+        if response.raw_content is None:
+            response.stream = partial(self._stream, flow)
+            self._keep(flow, lambda step: step.head(response.status_code, response.reason, _pairs(response)))
+
+    def response(self, flow: http.HTTPFlow) -> None:
+        self._keep(flow, lambda step: step.end("reset" if flow.metadata.get(WAS_RESET) else "complete"))
+
+    def error(self, flow: http.HTTPFlow) -> None:
+        how: Ending = "reset" if flow.response or was_sent(flow) else "failed"
+        detail = flow.error.msg if flow.error else ""
+        if not flow.client_conn.connected:
+            how, detail = "left", ""
+        self._keep(flow, lambda step: step.end(how, detail))
+        # Otherwise mitmproxy answers 502, and the client would take that for the server's word.
+        if EXCHANGE in flow.metadata and flow.killable:
+            flow.kill()
+
+    def _stream(self, flow: http.HTTPFlow, data: bytes) -> bytes:
+        if data:
+            self._keep(flow, lambda step: step.chunk(data))
+        return data
+
+    def _keep(self, flow: http.HTTPFlow, write: Callable[[Exchange], None]) -> None:
+        """The request has had its effect by now, so its answer goes on to the client even if this fails."""
+        try:
+            if (exchange := flow.metadata.get(EXCHANGE)) and not exchange.ended:
+                write(exchange)
+        except Exception as error:
+            del flow.metadata[EXCHANGE]
+            self._fail(error)
+
+
+def refuse(flow: http.HTTPFlow, message: str) -> None:
+    reply = refusal(message, flow.request.raw_content or b"", recording=True)
+    flow.response = http.Response.make(reply.status, reply.body, dict(reply.headers))
+    flow.metadata.pop(EXCHANGE, None)
+
+
+def was_sent(flow: http.HTTPFlow) -> bool:
+    """Whether the flow got as far as a connection of its own to the server."""
+    server = flow.server_conn
+    return bool(server.timestamp_tls_setup if server.tls else server.timestamp_start or server.connected)
+
+
+def url_of(flow: http.HTTPFlow) -> str:
+    request = flow.request
+    host = request.host if request.host.isascii() else request.host.encode("idna").decode()
+    return absolute_url(request.scheme, host, request.port, request.data.path)
+
+
+def _pairs(message: http.Message) -> Headers:
+    return tuple((name.decode("latin-1"), value.decode("latin-1")) for name, value in message.headers.fields)

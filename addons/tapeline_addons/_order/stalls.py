@@ -1,0 +1,40 @@
+"""Words for a wait that cannot end."""
+
+from collections.abc import Sequence
+
+from tapeline_store._run import Step
+
+from .._divergence import Divergence
+
+
+def never_came(step: Step, held: Sequence[int]) -> Divergence:
+    request = step.request
+    answers = f"answer to step {held[0]} is" if len(held) == 1 else f"answers to steps {_listed(held)} are"
+    return Divergence(
+        kind="stalled",
+        method=request.method,
+        url=request.url,
+        step=step.seq,
+        held=tuple(held),
+        message=f"step {step.seq}, {request.method} {request.url}, never came, "
+        f"and the {answers} held behind it",
+        hint="If the program now makes one at a time the calls that it made together, use --order any. "
+        "If it is only slow, raise replay.patience.",
+    )
+
+
+def never_left(step: Step) -> Divergence:
+    request = step.request
+    return Divergence(
+        kind="stalled",
+        method=request.method,
+        url=request.url,
+        step=step.seq,
+        message=f"the program is still waiting on step {step.seq}, {request.method} {request.url}, "
+        "whose recording ends before its answer does",
+        hint="When it was recorded, the program hung up here or the recording stopped.",
+    )
+
+
+def _listed(steps: Sequence[int]) -> str:
+    return ", ".join(map(str, steps[:10])) + (f" and {len(steps) - 10} more" if len(steps) > 10 else "")

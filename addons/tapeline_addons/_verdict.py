@@ -1,0 +1,85 @@
+"""Gathers what a replay finds, and makes its report."""
+
+from ._divergence import Divergence, Report, Unplayed
+from ._endpoints import Target, is_loopback
+from ._matching.matcher import Matcher
+from ._settings import Order
+
+#: A program that retries for ever must not fill the memory.
+_MOST_KEPT = 100
+
+
+class Verdict:
+    def __init__(self, matcher: Matcher) -> None:
+        self._matcher = matcher
+        self._origins = {Target.of(recorded.step.request.url)[:2] for recorded in matcher.steps.values()}
+        self._divergences: list[Divergence] = []
+        self._notes: dict[str, None] = {}
+        self._knocks: dict[int, Divergence] = {}
+        self._played_before: int | None = None
+
+    @property
+    def diverged(self) -> bool:
+        return bool(self._divergences)
+
+    @property
+    def reach(self) -> int:
+        """How many steps were played before the first divergence."""
+        return self._matcher.played if self._played_before is None else self._played_before
+
+    def knows(self, host: str, port: int) -> bool:
+        return (host, port) in self._origins
+
+    def diverge(self, divergence: Divergence) -> None:
+        self._played_before = self.reach
+        if len(self._divergences) < _MOST_KEPT:
+            self._divergences.append(divergence)
+
+    def note(self, text: str) -> None:
+        if len(self._notes) < _MOST_KEPT:
+            self._notes[text] = None
+
+    def excuses(self, miss: Divergence) -> bool:
+        """Whether the miss may be a knock at a server of the program's own that is still starting."""
+        target = Target.of(miss.url)
+        if not (self._matcher.run.info.own_ports and is_loopback(target.host)) or self.knows(*target[:2]):
+            return False
+        self._knocks.setdefault(target.port, miss)
+        return True
+
+    def report(self, exit_code: int, order: Order, own_ports: set[int]) -> Report:
+        info = self._matcher.run.info
+        divergences = self._divergences + [
+            miss for port, miss in self._knocks.items() if port not in own_ports
+        ]
+        unplayed = [
+            Unplayed(step.seq, step.request.method, step.request.url) for step in self._matcher.unplayed()
+        ]
+        if unplayed and not divergences:
+            seq, method, url = unplayed[0].seq, unplayed[0].method, unplayed[0].url
+            message = f"step {seq}, {method} {url}, was never asked for"
+            hint = None if self._matcher.played else _NOTHING_CAME
+            divergences = [
+                Divergence(kind="unplayed", method=method, url=url, step=seq, message=message, hint=hint)
+            ]
+        if info.exit_code not in (None, exit_code) and not divergences:
+            self.note(f"the program exited with {exit_code}, and with {info.exit_code} when it was recorded")
+        if info.state != "closed":
+            self.note(f"the run is marked {info.state}, so it may not hold all that the program did")
+        return Report(
+            run=info.id,
+            name=info.name,
+            verdict="diverged" if divergences else "clean",
+            exit_code=exit_code,
+            order=order,
+            steps=len(self._matcher.steps),
+            played=self._matcher.played,
+            divergences=tuple(divergences),
+            unplayed=tuple(unplayed),
+            notes=tuple(self._notes),
+        )
+
+
+_NOTHING_CAME = (
+    "No request reached the proxy. The program failed before its first call, or ignores HTTPS_PROXY."
+)

@@ -1,0 +1,70 @@
+"""The `tapeline` command. Each command imports what it needs when it runs, so that help is quick."""
+
+import os
+import sys
+from contextlib import suppress
+
+import click
+
+from tapeline_store._errors import TapelineError
+
+from .. import __version__
+from .._words import say
+from . import calibrate, demo, files, reading, wrappers
+from .common import FAILED, store_option
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(__version__, prog_name="tapeline")
+@store_option
+def cli() -> None:
+    """Record an agent's LLM and tool traffic, and replay it in the same order with no network.
+
+    \b
+      tapeline record --name booking -- python agent.py
+      tapeline replay booking -- python agent.py
+
+    RUN is a name, the start of an id, `last`, or the path of a .tape file.
+    """
+
+
+for command in (
+    demo.demo,
+    wrappers.record,
+    wrappers.replay,
+    calibrate.calibrate,
+    reading.runs,
+    reading.show,
+    reading.verify,
+    files.import_,
+    files.export,
+):
+    cli.add_command(command)
+
+
+def main() -> None:
+    # A wrapper's low exit codes are the program's, so its own failures have one that programs do not use.
+    name = next((word for word in sys.argv[1:] if word in cli.commands), None)
+    failed = FAILED if name in ("record", "replay") else 2
+    try:
+        code = cli.main(prog_name="tapeline", standalone_mode=False)
+        sys.stdout.flush()
+    except click.ClickException as error:
+        error.show()
+        code = failed
+    except TapelineError as error:
+        say(str(error))
+        code = failed
+    except (click.Abort, KeyboardInterrupt):
+        code = 130
+    except OSError as error:
+        if not isinstance(error, BrokenPipeError):
+            say(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+        with suppress(OSError):  # or Python tries the same write again as it exits
+            os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+        code = failed
+    except Exception:
+        sys.excepthook(*sys.exc_info())
+        say("this is a bug in Tapeline")
+        code = failed
+    sys.exit(code)

@@ -1,0 +1,78 @@
+"""What the commands share: the store, the settings, and the forms that RUN takes."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+if TYPE_CHECKING:
+    from tapeline_addons._settings import Settings
+    from tapeline_store._lmdb.store import Store
+    from tapeline_store._run import Run
+
+DIVERGED = 65
+FAILED = 125
+
+_STORE = "tapeline.store"
+
+
+def _remember_store(context: click.Context, _: click.Parameter, folder: Path | None) -> None:
+    if folder:
+        context.meta[_STORE] = folder
+
+
+def store_option[F: Callable[..., Any]](command: F) -> F:
+    return click.option(
+        "--store",
+        type=click.Path(path_type=Path),
+        metavar="DIR",
+        expose_value=False,
+        callback=_remember_store,
+        help="The store. Default: $TAPELINE_STORE, else ./.tapeline.",
+    )(command)
+
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+command_argument = click.argument("command", nargs=-1, required=True, metavar="-- CMD...")
+
+
+def store_folder() -> Path:
+    named: Path | None = click.get_current_context().meta.get(_STORE)
+    return named or Path(os.environ.get("TAPELINE_STORE") or ".tapeline")
+
+
+def open_store(*, writable: bool = False) -> "Store":
+    from tapeline_store._lmdb.store import Store
+
+    return click.get_current_context().with_resource(Store(store_folder(), writable=writable))
+
+
+def is_tape(reference: str) -> bool:
+    return reference.lower().endswith(".tape")
+
+
+def load_run(reference: str) -> "Run":
+    from tapeline_store._formats import load_tape
+
+    return load_tape(Path(reference)) if is_tape(reference) else open_store().load(reference)
+
+
+def load_settings() -> "Settings":
+    from .. import _config
+
+    return _config.load(_config.find(Path.cwd()))
+
+
+def print_json(value: object) -> None:
+    click.echo(to_json(value), nl=False)
+
+
+def to_json(value: object) -> bytes:
+    import json
+
+    import msgspec
+
+    # With only ASCII in it, recorded text cannot act on a terminal.
+    return json.dumps(json.loads(msgspec.json.encode(value)), indent=2).encode() + b"\n"

@@ -1,0 +1,14 @@
+"""`demo`."""
+
+import click
+
+from .common import store_folder, store_option
+
+
+@click.command()
+@store_option
+def demo() -> None:
+    """Watch a race that happened once come back on every replay. It needs no key and no network."""
+    from .._demo.story import tell
+
+    tell(store_folder().absolute())

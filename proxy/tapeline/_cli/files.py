@@ -1,0 +1,61 @@
+"""`import` and `export`."""
+
+import sys
+from pathlib import Path
+
+import click
+
+from .._words import count, say
+from .common import load_run, load_settings, open_store, store_option
+
+
+@click.command("import")
+@click.argument("file", type=click.Path(path_type=Path))
+@click.option("--name", help="A name for the run. Default: a tape's own, else the file's.")
+@store_option
+def import_(file: Path, name: str | None) -> None:
+    """Add a tape, a HAR file, or a vcrpy or go-vcr cassette to the store."""
+    from msgspec.structs import replace
+
+    from tapeline_addons._masking.masker import Masker
+    from tapeline_store._formats import load_any
+    from tapeline_store._run import check_name, new_id
+
+    run = Masker(load_settings().mask).run(load_any(file))
+    name = check_name(name or run.info.name or Path(file.name.removesuffix(".gz")).stem[:100])
+    store = open_store(writable=True)
+    state = "cut" if run.info.state == "recording" else run.info.state
+    run.info = replace(
+        run.info, name=name, state=state, id=new_id() if store.has(run.info.id) else run.info.id
+    )
+    store.add(run)
+    say(f"imported {count(len(run.steps), 'step')} as run {run.info.id[:8]} ({name})")
+
+
+@click.command()
+@click.argument("reference", metavar="RUN")
+@click.option(
+    "--format", "form", type=click.Choice(["tape", "har"]), help="Default: har for FILE.har, else tape."
+)
+@click.option(
+    "-o",
+    "--output",
+    type=click.Path(path_type=Path, allow_dash=True),
+    metavar="FILE",
+    required=True,
+    help="The file to write, or - for standard output.",
+)
+@store_option
+def export(reference: str, form: str | None, output: Path) -> None:
+    """Write a run as a tape for git, or as a HAR file for other tools."""
+    from tapeline_store._files import write_file
+    from tapeline_store._formats import WRITERS
+
+    run = load_run(reference)
+    suffix = output.suffix.lower().lstrip(".")
+    parts = WRITERS[form or (suffix if suffix in WRITERS else "tape")](run)
+    if str(output) == "-":
+        sys.stdout.buffer.writelines(parts)
+    else:
+        write_file(output, parts)
+        say(f"wrote {count(len(run.steps), 'step')} to {output}")

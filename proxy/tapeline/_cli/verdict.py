@@ -1,0 +1,61 @@
+"""A replay's report, for people."""
+
+import shlex
+from collections.abc import Iterator
+from textwrap import indent
+
+from tapeline_addons._divergence import Divergence, Report
+from tapeline_addons._matching.misses import shown
+
+from .._words import count
+
+_MOST_LISTED = 5
+
+
+def describe(report: Report, reference: str | None = None) -> Iterator[str]:
+    """With the run's reference, a changed request also points to `calibrate`."""
+    for note in report.notes:
+        yield f"note: {note}"
+    label = report.name or report.run[:8]
+    if report.verdict == "clean":
+        yield f"replayed {count(report.played, 'step')} of {label} cleanly"
+        return
+    first, *later = report.divergences
+    lines = [f"replay of {label} diverged ({report.played} of {count(report.steps, 'step')} played)", ""]
+    lines += _explain(first)
+    if first.changes and reference:
+        lines += [
+            "",
+            f"If the program is unchanged, try: tapeline calibrate {shlex.quote(reference)} -- CMD",
+        ]
+    lines += _listing("Then", [f"{_kind(one)}: {one.message}" for one in later])
+    if first.kind != "unplayed" or len(report.unplayed) > 1:
+        lines += _listing(
+            "Never played", [f"step {one.seq}: {one.method} {one.url}" for one in report.unplayed]
+        )
+    yield lines[0] + "\n" + indent("\n".join(lines[1:]), "  ")
+
+
+def _explain(divergence: Divergence) -> Iterator[str]:
+    if divergence.changes:
+        yield f"changed: {divergence.method} {divergence.url} differs from step {divergence.step}"
+    else:
+        yield f"{_kind(divergence)}: {divergence.message}"
+    for change in divergence.changes:
+        yield f"  at {change.path}"
+        yield f"    recorded  {shown(change.recorded)}"
+        yield f"    live      {shown(change.live)}"
+    if divergence.hint:
+        yield from ("", divergence.hint)
+    if divergence.rule:
+        yield from ("", "If this does not matter, this rule in tapeline.toml accepts it:", "")
+        yield indent(divergence.rule.rstrip(), "    ")
+
+
+def _listing(title: str, items: list[str]) -> list[str]:
+    more = [f"  and {len(items) - _MOST_LISTED:,} more"] if len(items) > _MOST_LISTED else []
+    return ["", f"{title}:", *(f"  {item}" for item in items[:_MOST_LISTED]), *more] if items else []
+
+
+def _kind(divergence: Divergence) -> str:
+    return divergence.kind.replace("_", " ")

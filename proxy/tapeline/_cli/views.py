@@ -1,0 +1,148 @@
+"""Runs and steps as tables, as text and as JSON fields."""
+
+import base64
+import shlex
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+
+import click
+import msgspec
+
+from tapeline_addons._endings import ending
+from tapeline_store._events import Headers
+from tapeline_store._run import Run, RunInfo, Step
+
+from .._words import count, inert
+
+
+def run_fields(info: RunInfo) -> dict[str, object]:
+    return {**msgspec.structs.asdict(info), "ordered": info.ordered}
+
+
+def step_fields(run: Run, step: Step) -> dict[str, object]:
+    return {
+        "seq": step.seq,
+        "delivered_seq": step.delivered.seq,
+        "method": step.request.method,
+        "url": step.request.url,
+        "status": step.head.status if step.head else None,
+        "ending": ending(run, step),
+        "detail": step.end.detail,
+        "started": step.request.t,
+        "delivered": step.delivered.t,
+        "ended": step.end.t,
+        "chunks": len(step.chunks),
+        "size": step.size,
+    }
+
+
+def step_in_full(run: Run, step: Step) -> dict[str, object]:
+    chunks = [{"seq": chunk.seq, "t": chunk.t, "size": chunk.size} for chunk in step.chunks]
+    response = step.head and {**_message(step.head.headers, run.body(step.end.body)), "chunks": chunks}
+    request = _message(step.request.headers, run.body(step.request.body))
+    return {**step_fields(run, step), "request": request, "response": response}
+
+
+def print_runs(infos: Sequence[RunInfo]) -> None:
+    _print_table(
+        ("ID", "NAME", "STARTED", ">STEPS", ">TIME", ">EXIT", "STATE", "TIER", "COMMAND"),
+        (
+            (
+                info.id[:8],
+                info.name,
+                f"{info.started.astimezone():%Y-%m-%d %H:%M}",
+                str(info.steps),
+                f"{info.duration:.1f}s",
+                "" if info.exit_code is None else str(info.exit_code),
+                info.state,
+                info.tier,
+                _origin(info),
+            )
+            for info in infos
+        ),
+    )
+
+
+def print_run(run: Run) -> None:
+    info = run.info
+    facts = [f"{info.started.astimezone():%Y-%m-%d %H:%M:%S}", count(len(run.steps), "step"), info.state]
+    facts += [] if info.exit_code is None else [f"exit code {info.exit_code}"]
+    click.echo(
+        inert(f"run {info.id}{f' ({info.name})' if info.name else ''}: {', '.join(facts)}\n{_origin(info)}")
+    )
+    if not run.steps:
+        return
+    click.echo()
+    heard = {step.seq: n for n, step in enumerate(sorted(run.steps, key=lambda step: step.delivered.seq), 1)}
+    _print_table(
+        (">SEQ", ">HEARD", ">START", ">TOOK", "STATUS", ">BYTES", "REQUEST"),
+        (
+            (
+                str(step.seq),
+                str(heard[step.seq]) if info.ordered else "",
+                f"{step.request.t:.2f}s",
+                f"{step.delivered.t - step.request.t:.2f}s",
+                _status(run, step),
+                f"{step.size:,}",
+                f"{step.request.method} {step.request.url}",
+            )
+            for step in run.steps
+        ),
+    )
+
+
+def print_step(run: Run, step: Step) -> None:
+    request, head = step.request, step.head
+    parts = [_text(f"{request.method} {request.url}", request.headers, run.body(request.body))]
+    if head:
+        parts.append(_text(f"{head.status} {head.reason}", head.headers, run.body(step.end.body)))
+    detail = f": {step.end.detail}" if step.end.detail else ""
+    took = f"{count(len(step.chunks), 'chunk')} in {step.end.t - request.t:.3f}s"
+    click.echo(inert("\n\n".join([*parts, f"[{ending(run, step)}{detail}; {took}]"])))
+
+
+def _status(run: Run, step: Step) -> str:
+    how = ending(run, step)
+    return " ".join([*([str(step.head.status)] if step.head else []), *([] if how == "complete" else [how])])
+
+
+def _origin(info: RunInfo) -> str:
+    return shlex.join(info.command) if info.ordered else f"imported from {info.source}"
+
+
+def _message(headers: Headers, body: bytes) -> dict[str, object]:
+    try:
+        return {"headers": headers, "body": body.decode()}
+    except UnicodeDecodeError:
+        return {"headers": headers, "body_base64": base64.b64encode(body).decode()}
+
+
+def _text(first_line: str, headers: Headers, body: bytes) -> str:
+    head = "\n".join([first_line.rstrip(), *(f"{name}: {value}" for name, value in headers)])
+    with suppress(msgspec.DecodeError):
+        body = msgspec.json.format(body)
+    if b"\0" in body:
+        return f"{head}\n\n[{len(body):,} bytes of binary data: --json has them]"
+    return f"{head}\n\n{body.decode(errors='backslashreplace').replace('\r\n', '\n')}".rstrip()
+
+
+def _print_table(titles: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    """A title that begins with `>` is set to the right. On a narrow terminal the last column folds."""
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    table = Table(box=None, pad_edge=False)
+    for title in titles[:-1]:
+        table.add_column(
+            title.lstrip(">"), justify="right" if title.startswith(">") else "left", no_wrap=True
+        )
+    table.add_column(titles[-1], overflow="fold")
+    for row in rows:
+        table.add_row(*(Text(" ".join(inert(cell).split())[:200]) for cell in row))
+    console = Console()
+    if not console.is_terminal:
+        console.width = 1000
+    with console.capture() as captured:
+        console.print(table)
+    click.echo("\n".join(line.rstrip() for line in captured.get().splitlines()))

@@ -1,0 +1,125 @@
+"""`record` and `replay`."""
+
+import math
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from tapeline_store._errors import TapelineError
+
+from .._words import count, say
+from .common import DIVERGED, command_argument, load_run, load_settings, open_store, store_option, to_json
+
+if TYPE_CHECKING:
+    from tapeline_addons._settings import Order
+
+    from .._recording import Recording
+
+_port_option = click.option(
+    "--port", type=click.IntRange(0, 65535), default=0, help="The proxy's loopback port. Default: a free one."
+)
+
+
+@click.command()
+@click.option("--name", default="", help="A name for the run. A name used again means its newest run.")
+@click.option("--tape", type=click.Path(path_type=Path), metavar="FILE", help="Also write the run as a tape.")
+@click.option("--tier", default="routine", show_default=True, help="A label such as baseline or incident.")
+@_port_option
+@store_option
+@command_argument
+def record(name: str, tape: Path | None, tier: str, port: int, command: tuple[str, ...]) -> int:
+    """Run a program, and record its HTTP and HTTPS traffic."""
+    from tapeline_store._files import check_writable, write_file
+    from tapeline_store._formats import WRITERS
+    from tapeline_store._run import check_name, check_tier
+
+    from .._recording import record
+
+    settings, name, tier = load_settings(), check_name(name), check_tier(tier)
+    if tape:
+        check_writable(tape)
+    store = open_store(writable=True)
+    recording = record(store, settings, command, name=name, tier=tier, port=port)
+    info = recording.info
+    if recording.failure:
+        unwritten = f", and {tape} was not written" if tape else ""
+        raise TapelineError(f"run {info.label} is incomplete{unwritten}: {recording.failure}")
+    say(f"recorded {count(info.steps, 'step')} as run {info.id[:8]}" + (f" ({name})" if name else ""))
+    if not info.steps and not recording.warned:
+        say(f"no traffic was seen. {_likely_cause(recording)}")
+    if tape and tape.exists() and recording.exit_code and not info.steps:
+        say(f"{tape} was left as it was")
+    elif tape:
+        write_file(tape, WRITERS["tape"](store.load(info.id)))
+        say(f"wrote {tape}")
+    return recording.exit_code
+
+
+def _likely_cause(recording: "Recording") -> str:
+    if recording.info.own_ports:
+        return "The program called only servers that it runs itself, which are not recorded."
+    if recording.exit_code:
+        return f"The program exited with {recording.exit_code}, perhaps before its first call."
+    return (
+        "If the program made calls, its client ignores HTTPS_PROXY, as these do: Node before 22.21, aiohttp "
+        "without trust_env=True, bare urllib3, and httpx with its own transport."
+    )
+
+
+def _finite(_: click.Context, __: click.Parameter, value: float | None) -> float | None:
+    if value is not None and not (math.isfinite(value) and value > 0):
+        raise click.BadParameter("it must be a number above 0")
+    return value
+
+
+@click.command()
+@click.argument("reference", metavar="RUN")
+@click.option(
+    "--order",
+    type=click.Choice(["recorded", "chunk", "any"]),
+    help="What keeps its recorded order: each answer (the default), each chunk, or nothing.",
+)
+@click.option(
+    "--speed", type=float, metavar="X", callback=_finite, help="Pace to recorded time, X times as fast."
+)
+@click.option(
+    "--break", "breaks", type=int, metavar="SEQ", multiple=True, help="Pause before this step's answer."
+)
+@click.option("--report", type=click.Path(path_type=Path), metavar="FILE", help="Write the verdict as JSON.")
+@_port_option
+@store_option
+@command_argument
+def replay(
+    reference: str,
+    order: "Order | None",
+    speed: float | None,
+    breaks: tuple[int, ...],
+    report: Path | None,
+    port: int,
+    command: tuple[str, ...],
+) -> int:
+    """Run a program against a recorded run, with no network.
+
+    Exits with the program's code, or with 65 if it diverged from the run.
+    """
+    from tapeline_store._files import check_writable, write_file
+
+    from .._replaying import replay
+    from .verdict import describe
+
+    if report:
+        check_writable(report)
+    run = load_run(reference)
+    if order not in (None, "any") and not run.info.ordered:
+        say(f"a run imported from {run.info.source} holds no order, so it replays as --order any")
+    outcome = replay(run, load_settings(), command, order=order, speed=speed, breaks=breaks, port=port)
+    found = outcome.report
+    for paragraph in describe(found, reference):
+        say(paragraph)
+    if report:
+        write_file(report, [to_json(found)])
+    stopped = (
+        outcome.interrupted and found.exit_code and all(one.kind == "unplayed" for one in found.divergences)
+    )
+    return found.exit_code if found.verdict == "clean" or stopped else DIVERGED

@@ -1,0 +1,77 @@
+"""Finds and reads the settings file, and adds to it."""
+
+import tomllib
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from tapeline_addons._settings import Calibration, Settings, SlotRule
+from tapeline_store._errors import FormatError
+from tapeline_store._files import read_file, write_file
+
+_OWN_FILE = "tapeline.toml"
+_SHARED_FILE = "pyproject.toml"
+
+
+def find(start: Path) -> Path | None:
+    """The nearest file with settings, from `start` up to the top of its repository."""
+    for folder in (start, *start.parents):
+        if (folder / _OWN_FILE).exists():
+            return folder / _OWN_FILE
+        shared = folder / _SHARED_FILE
+        if shared.is_file() and b"tapeline" in read_file(shared) and _table(shared) is not None:
+            return shared
+        if (folder / ".git").exists():
+            break
+    return None
+
+
+def load(path: Path | None) -> Settings:
+    if path is None:
+        return Settings()
+    try:
+        return msgspec.convert(_table(path), Settings)
+    except msgspec.ValidationError as error:
+        cause = str(error).replace("Object contains unknown field", "unknown setting").replace("`$.", "`")
+        raise FormatError(f"{path}: {cause}") from None
+
+
+def save(path: Path | None, run_id: str, slots: Iterable[SlotRule], calibration: Calibration) -> Path:
+    """Add what `calibrate` found, keeping the file's comments and layout."""
+    import tomlkit
+
+    path = path or Path(_OWN_FILE)
+    document = tomlkit.parse(_text(path) if path.exists() else "")
+    root = document["tool"]["tapeline"] if path.name == _SHARED_FILE else document
+    for slot in slots:
+        match = root.setdefault("match", tomlkit.table(is_super_table=True))
+        if "slots" not in match:
+            match["slots"] = (
+                tomlkit.array() if isinstance(match, tomlkit.items.InlineTable) else tomlkit.aot()
+            )
+        root["match"]["slots"].append(msgspec.to_builtins(slot))
+    if fields := msgspec.to_builtins(calibration):
+        root.setdefault("runs", tomlkit.table(is_super_table=True))[run_id] = fields
+    write_file(path, [tomlkit.dumps(document).encode()])
+    return path
+
+
+def _table(path: Path) -> dict[str, Any] | None:
+    try:
+        document = tomllib.loads(_text(path))
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise FormatError(f"{path} is not valid TOML: {error}") from None
+    tool = document.get("tool")
+    nested: dict[str, Any] | None = tool.get("tapeline") if isinstance(tool, dict) else None
+    if path.name == _SHARED_FILE or (nested is not None and len(document) == 1):
+        return nested
+    return document
+
+
+def _text(path: Path) -> str:
+    try:
+        return read_file(path).decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise FormatError(f"{path} is not UTF-8 text (byte {error.start}): save it as UTF-8") from None

@@ -1,0 +1,1 @@
+"""`tapeline demo`: a database migration that goes wrong once."""

@@ -1,0 +1,1 @@
+"""The replaying proxy. It holds no code that can open a connection."""

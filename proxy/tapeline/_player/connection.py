@@ -1,0 +1,221 @@
+"""One client connection: reads proxy requests with h11, and hands each call to the conductor."""
+
+import asyncio
+import ssl
+from collections.abc import AsyncIterator, Callable, Coroutine
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+from urllib.parse import urlsplit
+
+import h11
+
+from tapeline_addons._call import PROXY_HEADERS, Call
+from tapeline_addons._endpoints import absolute_url
+from tapeline_addons._refusal import refusal
+from tapeline_store._codings import MAX_DECODED
+from tapeline_store._events import Headers, header, without
+
+from .._words import distrust
+from .conductor import Conductor
+from .response import Response, reply
+from .wire import Wire
+
+MAX_HEAD = 2**20
+
+
+class Relay(Protocol):
+    """The launcher's way to the program's own servers."""
+
+    def reaches(self, host: str, port: int) -> bool: ...
+
+    async def tunnel(
+        self, host: str, port: int, incoming: asyncio.StreamReader, write: Callable[[bytes], None]
+    ) -> None: ...
+
+    def exchange(
+        self, host: str, port: int, request: h11.Request, body: bytes
+    ) -> AsyncIterator[h11.Response | h11.Data]: ...
+
+
+@dataclass(frozen=True)
+class Shared:
+    """What all of a replay's connections have in common."""
+
+    conductor: Conductor
+    relay: Relay
+    tls_context: Callable[[str], ssl.SSLContext]
+    warn: Callable[[str], None]
+    open: set["Connection"]
+
+
+class _Origin(NamedTuple):
+    scheme: str
+    host: str
+    port: int
+
+
+class Connection(Wire):
+    def __init__(self, shared: Shared, number: int) -> None:
+        super().__init__()
+        self._shared = shared
+        self._number = number
+        self._tunnel: _Origin | None = None
+        self._relayed: asyncio.StreamReader | None = None
+        self._task: asyncio.Task[None] | None = None
+        self._on_close: Callable[[], None] | None = None
+        self._parser = h11.Connection(h11.SERVER, MAX_HEAD)
+        self._request: h11.Request | None = None
+        self._body = bytearray()
+        self._answering = False
+        shared.open.add(self)
+
+    def received(self, data: bytes) -> None:
+        if self._relayed:
+            self._relayed.feed_data(data)
+        elif data:
+            self._parser.receive_data(data)
+            self._parse()
+
+    def closed(self) -> None:
+        self._shared.open.discard(self)
+        if self._relayed:
+            self._relayed.feed_eof()
+        elif self._task:
+            self._task.cancel()
+        if self._on_close:
+            self._on_close()
+
+    def failed(self, error: Exception) -> None:
+        self._shared.conductor.fail(error)
+
+    def distrusted(self) -> None:
+        self._shared.warn(distrust(self._tunnel.host if self._tunnel else ""))
+
+    def _parse(self) -> None:
+        try:
+            while not self._answering and (event := self._parser.next_event()) is not h11.NEED_DATA:
+                if isinstance(event, h11.Request):
+                    self._request = event
+                    if self._parser.they_are_waiting_for_100_continue:
+                        self._write_now(b"HTTP/1.1 100 Continue\r\n\r\n")
+                elif isinstance(event, h11.Data):
+                    self._body += event.data
+                    if len(self._body) > MAX_DECODED:
+                        raise h11.RemoteProtocolError(
+                            f"its body is over the limit of {MAX_DECODED // 2**20} MiB"
+                        )
+                elif self._request:
+                    self._answering = True
+                    self._route(self._request, bytes(self._body))
+        except h11.RemoteProtocolError as error:
+            self._answering = True
+            # h11 quotes the offending line, which may hold a credential.
+            cause = str(error).partition(": bytearray")[0].partition(": b'")[0]
+            origin = absolute_url(*self._tunnel, b"/") if self._tunnel else ""
+            message = self._shared.conductor.unreadable(origin, cause)
+            reply(Response(self, "GET", False, self.close), refusal(message))
+
+    def _next_request(self) -> None:
+        """A new parser for each request, since ours never sees the responses."""
+        pipelined, _ = self._parser.trailing_data
+        self._parser = h11.Connection(h11.SERVER, MAX_HEAD)
+        self._request, self._body, self._answering, self._on_close = None, bytearray(), False, None
+        if pipelined:
+            self._parser.receive_data(pipelined)
+            asyncio.get_running_loop().call_soon(self._parse)
+
+    def _route(self, request: h11.Request, body: bytes) -> None:
+        method, headers = request.method.decode(), _pairs(request)
+        origin, path = self._address(method, request.target.decode(), headers)
+        conductor = self._shared.conductor
+        # Inside a tunnel, that was decided when it opened.
+        own = not self._tunnel and not conductor.knows(origin.host, origin.port)
+        own = own and self._shared.relay.reaches(origin.host, origin.port)
+        if method == "CONNECT":
+            self._open_tunnel(origin, own)
+            return
+        keep_alive = request.http_version == b"1.1" and "close" not in header(headers, "connection").lower()
+        response = Response(self, method, keep_alive, self._next_request)
+        if own:
+            headers = without(headers, "expect", *PROXY_HEADERS)
+            wire_headers = [(name.encode("latin-1"), value.encode("latin-1")) for name, value in headers]
+            forwarded = h11.Request(
+                method=method, target=path, headers=wire_headers, http_version=request.http_version
+            )
+            self._start(self._relay(origin, forwarded, body, response))
+        else:
+            call = Call.from_wire(method, absolute_url(*origin, path.encode()), headers, body)
+            self._on_close = conductor.request(call, self._number, response)
+
+    def _address(self, method: str, target: str, headers: Headers) -> tuple[_Origin, str]:
+        if self._tunnel and method != "CONNECT" and "://" not in target.partition("?")[0][:8]:
+            return self._tunnel, target
+        if method == "CONNECT":
+            target = f"http://{target}"
+        elif target.startswith(("/", "*")):
+            target = f"http://{header(headers, 'host')}{target}"
+        try:
+            url = urlsplit(target)
+            port = url.port or {"http": 80, "https": 443}[url.scheme]
+            (url.hostname or ".").encode("idna")
+        except (ValueError, KeyError):
+            raise h11.RemoteProtocolError("it does not name an http:// or https:// server") from None
+        path = target[len(f"{url.scheme}://{url.netloc}") :]
+        origin = self._tunnel or _Origin(url.scheme, url.hostname or "", port)
+        return origin, path if path.startswith("/") else f"/{path}"
+
+    def _open_tunnel(self, origin: _Origin, own: bool) -> None:
+        early, _ = self._parser.trailing_data
+        self._parser = h11.Connection(h11.SERVER, MAX_HEAD)
+        self._next_request()
+        self._write_now(b"HTTP/1.1 200 Connection established\r\n\r\n")
+        self._tunnel = origin
+
+        def secure() -> ssl.SSLContext:
+            self._tunnel = origin._replace(scheme="https")
+            return self._shared.tls_context(origin.host)
+
+        if own:
+            self._relayed = asyncio.StreamReader()
+            self._start(
+                self._shared.relay.tunnel(origin.host, origin.port, self._relayed, self._write_now), True
+            )
+        else:
+            self.offer_tls(secure)
+        if early:
+            self.data_received(early)
+
+    async def _relay(self, origin: _Origin, request: h11.Request, body: bytes, response: Response) -> None:
+        async for event in self._shared.relay.exchange(origin.host, origin.port, request, body):
+            if isinstance(event, h11.Response):
+                response.head(event.status_code, event.reason.decode("latin-1"), _pairs(event))
+            else:
+                response.data([event.data])
+            response.flush()
+        response.end()
+        response.flush()
+
+    def _start(self, relaying: Coroutine[Any, Any, None], last: bool = False) -> None:
+        async def run() -> None:
+            finished = False
+            with suppress(
+                OSError, h11.ProtocolError
+            ):  # the program's server broke off, as its client will see
+                await relaying
+                finished = True
+            if last or not finished:
+                self.then(self.close)
+                self.flush()
+
+        self._task = asyncio.create_task(run())
+
+    def _write_now(self, data: bytes) -> None:
+        self.send([data])
+        self.flush()
+
+
+def _pairs(message: h11.Request | h11.Response) -> Headers:
+    return tuple(
+        (name.decode("latin-1"), value.decode("latin-1")) for name, value in message.headers.raw_items()
+    )

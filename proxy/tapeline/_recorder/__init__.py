@@ -1,0 +1,1 @@
+"""The recording proxy, built on mitmproxy. Replay never imports it."""

@@ -1,0 +1,121 @@
+"""One client connection, run by mitmproxy's layers, with our addons and our turns at reading servers."""
+
+import asyncio
+import inspect
+import logging
+import sys
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, cast
+
+from mitmproxy import http
+from mitmproxy.connection import Connection
+from mitmproxy.options import Options
+from mitmproxy.proxy import commands, layers
+from mitmproxy.proxy.mode_specs import ProxyMode
+from mitmproxy.proxy.server import LiveConnectionHandler
+
+from tapeline_addons._mitmproxy import CONNECTION, EXCHANGE, WAS_RESET
+
+from .._sockets import reset
+from .routing import Forwarding
+from .turns import Turns
+
+_MODE = ProxyMode.parse("regular")
+
+
+@dataclass(frozen=True)
+class Shared:
+    """What all of a run's connections have in common."""
+
+    options: Options
+    addons: Sequence[object]
+    turns: Turns
+    #: Returns once the store is near enough to be given more.
+    keep_up: Callable[[], Awaitable[None]]
+    fail: Callable[[Exception], str]
+
+
+class ClientConnection(LiveConnectionHandler):
+    def __init__(
+        self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, shared: Shared, number: int
+    ) -> None:
+        super().__init__(reader, writer, shared.options, _MODE)
+        self.layer = layers.modes.HttpProxy(self.layer.context)
+        self.transport = writer.transport
+        self._shared = shared
+        self._number = number
+        self._addons = (*shared.addons, Forwarding())
+        self._flow: http.HTTPFlow | None = None
+        self._asked_at = 0
+
+    async def handle_hook(self, hook: commands.StartHook) -> None:
+        """mitmproxy's own dispatch logs an addon's exception and forwards the request all the same."""
+        (data,) = hook.args()
+        if hook.name == "request":
+            self._flow, self._asked_at = data, self._shared.turns.count
+            data.metadata[CONNECTION] = self._number
+        elif hook.name == "server_connect_error" and self.client.connected:
+            await self._take_turn()
+        try:
+            for addon in self._addons:
+                if (method := getattr(addon, hook.name, None)) and inspect.isawaitable(
+                    result := method(data)
+                ):
+                    await result
+        except Exception as error:
+            if isinstance(data, http.HTTPFlow) and data.killable:
+                data.kill()
+            self._break_off(error)
+        if hook.name == "response" and data.metadata.get(WAS_RESET):
+            reset(self.transport)
+
+    async def handle_connection(self, connection: Connection) -> None:
+        if connection is not self.client:
+            io = self.transports[connection]
+            io.reader = cast(
+                "asyncio.StreamReader", _Gate(cast("asyncio.StreamReader", io.reader), self._read)
+            )
+        await super().handle_connection(connection)
+
+    def log(self, message: str, level: int = logging.INFO, exc_info: Any = None) -> None:
+        """mitmproxy's messages quote traffic, so none is shown. Its crashes leave the client waiting."""
+        if level >= logging.ERROR:
+            error = exc_info[1] if isinstance(exc_info, tuple) else sys.exception()
+            self._break_off(error if isinstance(error, Exception) else RuntimeError(message))
+
+    async def _read(self, reader: asyncio.StreamReader, size: int) -> bytes:
+        await self._shared.keep_up()
+        try:
+            data = await reader.read(size)
+        except OSError:
+            # mitmproxy takes a reset for a close, which ends a body that has no length as if it were whole.
+            if self._flow and self._flow.live:
+                self._flow.metadata[WAS_RESET] = True
+            await self._take_turn()
+            raise
+        # A full buffer is the middle of a download, where nobody is racing.
+        if len(data) < size and self._flow and self._flow.server_conn.connected:
+            await self._take_turn()
+        return data
+
+    async def _take_turn(self) -> None:
+        if self._flow and self._flow.live and EXCHANGE in self._flow.metadata:
+            await self._shared.turns.take(self._flow.metadata[EXCHANGE], self._asked_at)
+
+    def _break_off(self, error: Exception) -> None:
+        self._shared.fail(error)
+        self.transport.abort()
+
+
+class _Gate:
+    """Stands in for a server's reader."""
+
+    def __init__(
+        self, reader: asyncio.StreamReader, read: Callable[[asyncio.StreamReader, int], Awaitable[bytes]]
+    ) -> None:
+        self._reader = reader
+        self._read = read
+
+    async def read(self, size: int) -> bytes:
+        return await self._read(self._reader, size)

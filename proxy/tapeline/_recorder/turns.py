@@ -1,0 +1,39 @@
+"""Makes the order in the log the order in which the program heard things.
+
+Answers that arrive together would be forwarded in one order and read in any. So before bytes are taken
+from another server connection than the last, the program is left to finish reacting.
+"""
+
+import asyncio
+from collections.abc import Callable
+from time import monotonic
+
+from .._settling.watch import Watch
+
+#: With more answers than this waiting, taking turns would slow the program. `calibrate` settles such ties.
+_CROWD = 64
+
+
+class Turns:
+    def __init__(self, watch: Watch, in_flight: Callable[[], int]) -> None:
+        self._watch = watch
+        self._in_flight = in_flight
+        self._lock = asyncio.Lock()
+        self._waiting = 0
+        self._last: object = None
+        self._written = 0.0
+        #: How many turns there have been.
+        self.count = 0
+
+    async def take(self, taker: object, asked_at: int) -> None:
+        """Forward without a pause when this returns. `asked_at` is the `count` at the taker's request."""
+        self._waiting += 1
+        try:
+            async with self._lock:
+                alone = asked_at == self.count and self._in_flight() <= 1
+                if self._last not in (None, taker) and not alone and self._waiting <= _CROWD:
+                    await self._watch.settle(self._written)
+                self._last, self._written = taker, monotonic()
+                self.count += 1
+        finally:
+            self._waiting -= 1

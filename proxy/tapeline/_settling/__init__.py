@@ -1,0 +1,1 @@
+"""Seeing, from outside, that the program has finished reacting to what it was last given."""

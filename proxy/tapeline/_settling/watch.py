@@ -1,0 +1,149 @@
+"""Waits until the program has settled.
+
+Two looks that find every thread asleep, and none to have run in between, prove that there was an instant
+at which all of them slept. If the proxy was quiet in between too, nothing is on its way to wake them.
+Two kinds of thread would make that wait endless, and are left out once they have shown themselves:
+
+- A *busy* thread never sleeps. It is known by the CPU time that it uses, so a loaded machine does not
+  make a thread look busy.
+- A *ticking* thread sleeps on one short timer after another. Other short timers are waited for, since a
+  client may sleep between hearing and telling, but never for longer than the recording did.
+"""
+
+import asyncio
+from dataclasses import dataclass
+from time import monotonic
+
+from .loop import quiet
+from .probes import Probe, ThreadId
+from .timers import INPUT
+
+#: Between looks. It is also the time that written bytes are given to wake their reader.
+_PAUSE = 0.0005
+#: Seconds of CPU that a reaction may take before its thread counts as busy.
+_LONGEST_REACTION = 1.0
+#: A longer timer is a time limit and not a sleep, unless the recording waited that long too.
+_LONGEST_SLEEP = 4.0
+#: Beside a busy Python thread the others wake every 5 ms to ask for the interpreter lock.
+_STILLNESS_BESIDE_BUSY = 0.012
+#: A busy thread that has slept this long is an ordinary one again.
+_BUSY_FORGIVEN = 0.1
+#: The bound on a wait shrinks to this share while the program stays restless.
+_LEAST_SHARE = 0.002
+
+
+@dataclass
+class _History:
+    mark: object
+    cpu: float
+    #: When it was last seen to have run.
+    moved: float
+    busy: bool = False
+    #: It ran in answer to a delivery, and has not yet been seen asleep with no short timer.
+    reacting: bool = True
+    #: The mark at which its timer was read, and whether that timer was short.
+    timed: tuple[object, bool] = (None, False)
+    ticks: int = 0
+    ticking_since: float = 0
+
+
+@dataclass(frozen=True)
+class Signs:
+    """Why a program that is late may yet come."""
+
+    computing: bool
+    stopped: bool
+    may_wake: bool
+
+
+class Watch:
+    def __init__(self, probe: Probe) -> None:
+        self._probe = probe
+        self._threads: dict[ThreadId, _History] = {}
+        self._share = 1.0
+        self._signs_cpu: dict[ThreadId, float] = {}
+        #: How many waits ended without the whole program being idle.
+        self.unsettled = 0
+
+    def pids(self) -> list[int]:
+        return list({pid for pid, _ in self._probe.look()})
+
+    async def settle(self, written: float, gap: float = 0) -> None:
+        """`written` is when the program was last given something. In the recording it then had `gap`."""
+        await asyncio.sleep(max(written + _PAUSE - monotonic(), 0))
+        reaction = min(max(_LONGEST_REACTION, 1.5 * gap), _LONGEST_SLEEP)
+        await self._until_idle(reaction, reacting=True)
+        while (left := written + gap - monotonic()) > 0 and self._is_sleeping(max(gap, _LONGEST_SLEEP)):
+            await asyncio.sleep(min(left, 0.005))
+            await self._until_idle(reaction, reacting=False)
+
+    def signs(self, within: float, since: float) -> Signs:
+        """Of life: in the `since` seconds after the last call, or to be expected `within` so many."""
+        threads = self._probe.look()
+        used = sum(thread.cpu - self._signs_cpu.get(name, 0) for name, thread in threads.items())
+        self._signs_cpu = {name: thread.cpu for name, thread in threads.items()}
+        timers = [self._probe.timer(name) for name in threads]
+        may_wake = (
+            used > 0
+            or any(thread.running for thread in threads.values())
+            or any(timer is not None and timer <= within for timer in timers)
+            or not self._probe.sees_timers
+        )
+        return Signs(used > since / 10, any(thread.stopped for thread in threads.values()), may_wake)
+
+    async def _until_idle(self, reaction: float, *, reacting: bool) -> None:
+        await quiet()
+        self._look(reacting)
+        started = still_since = monotonic()
+        first_cpu = {name: thread.cpu for name, thread in self._threads.items()}
+        while True:
+            await quiet()
+            now = monotonic()
+            moving = self._look(reacting)
+            busy = any(thread.busy for thread in self._threads.values())
+            if moving:
+                still_since = monotonic()
+            elif now - still_since >= max(self._probe.stillness, _STILLNESS_BESIDE_BUSY * busy):
+                self._share = 1.0
+                self.unsettled += busy
+                return
+            for name in moving:
+                self._threads[name].busy = self._threads[name].cpu - first_cpu.get(name, 0) > reaction
+            # Short-lived processes, one after another, keep a program restless with no one thread busy.
+            if now - started > 5 * reaction * self._share:
+                self._share = max(self._share / 4, _LEAST_SHARE)
+                self.unsettled += 1
+                return
+            await asyncio.sleep(_PAUSE)
+
+    def _look(self, reacting: bool) -> list[ThreadId]:
+        """The threads, busy ones aside, that are running or have run since the last look."""
+        now, moving, threads = monotonic(), [], self._probe.look()
+        # One that has exited may have woken another after we had looked at that one.
+        departed = self._threads.keys() - threads.keys()
+        self._threads = {name: self._threads.get(name) or _History(None, 0, now) for name in threads}
+        for name, thread in threads.items():
+            history = self._threads[name]
+            if thread.running or thread.mark != history.mark:
+                history.mark, history.cpu, history.moved = thread.mark, thread.cpu, now
+                history.reacting |= reacting
+                moving += [] if history.busy else [name]
+            elif now - history.moved > _BUSY_FORGIVEN:
+                history.busy = False
+        return moving or (list(threads)[:1] if departed else [])
+
+    def _is_sleeping(self, longest: float) -> bool:
+        sleeping, now = False, monotonic()
+        for name, thread in self._threads.items():
+            if thread.busy or not thread.reacting:
+                continue
+            if thread.timed[0] != thread.mark:
+                timer = self._probe.timer(name)
+                thread.timed = thread.mark, timer is not None and timer != INPUT and timer <= longest
+                thread.ticking_since = thread.ticking_since if thread.ticks else now
+                thread.ticks += 1
+            if not thread.timed[1]:
+                thread.reacting, thread.ticks = False, 0
+            elif thread.ticks < 4 or now - thread.ticking_since < (1 if thread.ticks >= 10 else 3):
+                sleeping = True
+        return sleeping
