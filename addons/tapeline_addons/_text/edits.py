@@ -18,7 +18,8 @@ def apply[T: (str, bytes)](text: T, edits: Iterable[Edit[T]]) -> T:
     for start, end, new in edits:
         parts.extend((text[at:start], new))
         at = end
-    return text[:0].join([*parts, text[at:]])
+    parts.append(text[at:])
+    return text[:0].join(parts)
 
 
 def move(offsets: Iterable[int], edits: Sequence[Edit[bytes]]) -> list[int]:

@@ -55,8 +55,8 @@ def calibrate(reference: str, save: bool, budget: int, command: tuple[str, ...])
             say(paragraph)
         spent = ", which is the whole --budget" if search.attempts >= budget else ""
         say(
-            f"no setting made it replay in {count(search.attempts, 'attempt')}{spent}, so nothing was "
-            "saved. The program has changed, or it depends on something that a proxy cannot see."
+            f"no setting made it replay in {count(search.attempts, 'attempt')}{spent}. Nothing "
+            "was saved. The program has changed, or it depends on something that a proxy cannot see."
         )
         return 1
     if not search.findings:

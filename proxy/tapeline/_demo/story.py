@@ -16,7 +16,8 @@ from tapeline_store._errors import TapelineError
 
 from .provider import LOST, Provider
 
-_TIMES = 10
+_RETRIES = 10
+_REPLAYS = 5
 
 
 def tell(store: Path) -> None:
@@ -29,13 +30,13 @@ def tell(store: Path) -> None:
         provider.slower = "column renamed"
         stage.once("record", "--name", "demo-bad")
 
-        _heading(f"2. You retry it live, {_TIMES} times. The bug does not show.")
+        _heading(f"2. You retry it live, {_RETRIES} times. The bug does not show.")
         provider.slower = "backfill ready"
-        stage.many()
+        stage.many(_RETRIES)
 
-        _heading(f"3. The provider is stopped. You replay the bad run, {_TIMES} times.")
+        _heading(f"3. The provider is stopped. You replay the bad run, {_REPLAYS} times.")
         provider.stop()
-        if not all(LOST in output for output in stage.many("replay", "demo-bad")):
+        if not all(LOST in output for output in stage.many(_REPLAYS, "replay", "demo-bad")):
             raise TapelineError("the race did not come back on every replay")
 
         _heading("4. You change the prompt. Replay refuses, and nothing goes live.")
@@ -60,12 +61,12 @@ class _Stage:
             indent(self._run(wrapper, ["--task", task] if task else [], expect, subprocess.STDOUT), "   ")
         )
 
-    def many(self, *wrapper: str) -> list[str]:
+    def many(self, times: int, *wrapper: str) -> list[str]:
         _prompt(wrapper, "")
         with ThreadPoolExecutor(2) as pool:
-            outputs = list(pool.map(lambda _: self._run(wrapper, [], 0, subprocess.PIPE), range(_TIMES)))
-        for output, times in Counter(outputs).most_common():
-            click.echo(f"   {times} of {_TIMES}: {output}")
+            outputs = list(pool.map(lambda _: self._run(wrapper, [], 0, subprocess.PIPE), range(times)))
+        for output, seen in Counter(outputs).most_common():
+            click.echo(f"   {seen} of {times}: {output}")
         return outputs
 
     def _run(self, wrapper: tuple[str, ...], arguments: list[str], expect: int, errors: int) -> str:

@@ -1,0 +1,33 @@
+"""Records races through the real openai SDK, replays them, and counts how many come back."""
+
+import argparse
+import os
+import sys
+import tempfile
+from pathlib import Path
+
+from support.command import Tapeline
+from support.mock import Mock
+from support.races import KINDS, busy_cores, race
+
+parser = argparse.ArgumentParser(prog="scripts/races", description=__doc__)
+parser.add_argument("--races", type=int, default=1000, help="on idle cores, and as many again on busy ones")
+parser.add_argument("--order", default="recorded", help="`any` shows what is left without the schedule")
+options = parser.parse_args()
+
+lost = 0
+for load, spinners in (("idle", 0), ("busy", os.cpu_count())):
+    same = total = 0
+    for kind in KINDS:
+        with tempfile.TemporaryDirectory() as folder, Mock() as mock, busy_cores(spinners):
+            rounds = options.races // len(KINDS)
+            recorded, replayed = race(Tapeline(Path(folder), mock), *kind, rounds, "--order", options.order)
+        back = sum(one == other for one, other in zip(recorded, replayed, strict=True))
+        print(
+            f"{load:5} {' '.join(kind):24} {back:4} of {rounds}, in {len(set(recorded))} different orders",
+            flush=True,
+        )
+        same, total = same + back, total + rounds
+    print(f"{load} cores: {same} of {total} races came back\n", flush=True)
+    lost += total - same
+sys.exit(1 if lost else 0)

@@ -1,0 +1,56 @@
+"""Builds runs event by event, through the same capture that the recorder uses."""
+
+import json
+
+from tapeline_addons._call import Call
+from tapeline_addons._capture import Capture
+from tapeline_addons._masking.masker import Masker
+from tapeline_addons._settings import MaskSettings
+from tapeline_store._log import MemoryLog
+from tapeline_store._run import RunInfo, new_id, now
+
+URL = "https://api.example.test/v1/chat"
+JSON = (("content-type", "application/json"),)
+SSE = (("content-type", "text/event-stream"), ("transfer-encoding", "chunked"))
+
+
+def encode(body):
+    return body if isinstance(body, bytes) else json.dumps(body).encode()
+
+
+def call(body=b"", url=URL, method="POST", headers=()):
+    return Call.from_wire(method, url, tuple(headers), encode(body))
+
+
+def info(**fields):
+    return RunInfo(id=new_id(), started=now(), **fields)
+
+
+class Builder:
+    def __init__(self, log=None, mask=None):
+        self.log = log or MemoryLog()
+        self.now = 0.0
+        self.capture = Capture(self.log, Masker(mask or MaskSettings()), lambda: self.now)
+
+    def ask(self, request, connection=0):
+        return self.capture.request(request, connection)
+
+    def answer(self, exchange, *chunks, status=200, headers=JSON, how="complete"):
+        exchange.head(status, "OK", tuple(headers))
+        for data in chunks:
+            exchange.chunk(encode(data))
+        exchange.end(how)
+        return self
+
+    def step(self, request, *chunks, **options):
+        return self.answer(self.ask(request), *chunks, **options)
+
+    def run(self, **fields):
+        self.capture.close()
+        return self.log.run(info(**fields))
+
+
+def contents(run):
+    """All that a run holds, in a form that can be compared."""
+    bodies = [(run.body(s.request.body), list(run.chunks(s)), list(run.wire_chunks(s))) for s in run.steps]
+    return list(run.events), bodies
