@@ -1,8 +1,8 @@
 """A booking agent on the openai SDK. It knows nothing of Tapeline.
 
-    pip install openai
-    tapeline record --name booking -- python agent.py
-    tapeline replay booking -- python agent.py
+pip install openai
+tapeline record --name booking -- python agent.py
+tapeline replay booking -- python agent.py
 """
 
 import json
@@ -17,7 +17,11 @@ TOOLS = [
         "function": {
             "name": "find_hotels",
             "description": "List the hotels in a city that have a free room.",
-            "parameters": {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]},
+            "parameters": {
+                "type": "object",
+                "properties": {"city": {"type": "string"}},
+                "required": ["city"],
+            },
         },
     }
 ]

@@ -1,11 +1,23 @@
 """Runs the real `tapeline` command in a folder of its own, with the mock as its only way out."""
 
+import fcntl
 import json
 import os
+import pty
 import subprocess
 import sys
+import termios
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
-from textwrap import dedent
+from textwrap import dedent, indent
+
+from msgspec.structs import replace
+
+from tapeline_store._files import write_file
+from tapeline_store._formats import WRITERS
+from tapeline_store._lmdb.store import Store
+from tapeline_store._run import Run
 
 from .mock import AUTHORITY
 
@@ -27,6 +39,25 @@ _OFFLINE = {
 
 def agent(name, *arguments):
     return [sys.executable, str(AGENTS / f"{name}.py"), *map(str, arguments)]
+
+
+class _Process(subprocess.Popen):
+    def __exit__(self, kind, *rest):
+        if kind:  # a failed test must not wait for it
+            self.terminate()
+        super().__exit__(kind, *rest)
+
+
+@contextmanager
+def terminal():
+    """A keyboard and screen, and the options that make them a new process's own terminal."""
+    ours, theirs = pty.openpty()
+    try:
+        own = partial(fcntl.ioctl, 0, termios.TIOCSCTTY, 0)
+        yield ours, {"stdin": theirs, "start_new_session": True, "preexec_fn": own}
+    finally:
+        os.close(ours)
+        os.close(theirs)
 
 
 class Tapeline:
@@ -53,24 +84,27 @@ class Tapeline:
     def __call__(self, *arguments, code=0, env=None, **options):
         """`code=None` takes any exit code."""
         with self.start(*arguments, env=env, **options) as process:
-            try:
-                out, err = process.communicate(timeout=options.pop("timeout", 280))
-            except BaseException:
-                process.terminate()
-                raise
+            out, err = process.communicate()
         assert code in (None, process.returncode), f"exit code {process.returncode}\n{out}\n{err}"
         assert "bug in Tapeline" not in err, err
         return subprocess.CompletedProcess(process.args, process.returncode, out, err)
 
     def start(self, *arguments, env=None, **options):
         streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-        return subprocess.Popen(
+        return _Process(
             [sys.executable, "-m", "tapeline", *map(str, arguments)],
             cwd=self.folder,
             env={**self.env, **(env or {})},
             text=True,
             **{**streams, **options},
         )
+
+    def patched(self, source):
+        """Variables under which Tapeline's own process, and not the program's, runs this source first."""
+        (self.folder / "patch").mkdir()
+        guarded = "import sys\nif 'tapeline' in sys.orig_argv:\n" + indent(dedent(source), "    ")
+        (self.folder / "patch/sitecustomize.py").write_text(guarded)
+        return {"PYTHONPATH": f"{self.folder / 'patch'}:{AGENTS}"}
 
     def script(self, source):
         """A command that runs this source, with the names in agents/wire.py at hand."""
@@ -104,6 +138,16 @@ class Tapeline:
 
     def steps(self, run="last"):
         return json.loads(self("show", run, "--json").stdout)["steps"]
+
+    def rewrite(self, tape, change):
+        """Write the last run as a tape, with its list of events passed through `change`."""
+        with Store(self.store) as store:
+            run = store.load("last")
+            write_file(self.folder / tape, WRITERS["tape"](Run(run.info, change(run.events), run.bodies)))
+
+    def stretch(self, factor, tape):
+        """As if the servers had taken that many times as long."""
+        self.rewrite(tape, lambda events: [replace(event, t=event.t * factor) for event in events])
 
     def _command(self, program):
         return self.script(program) if isinstance(program, str) else program

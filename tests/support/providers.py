@@ -82,14 +82,15 @@ def responses(request, reply):
         }
         item = {"type": "function_call", "id": f"fc_{number}", "status": "completed", **call}
     response = {
-        "id": f"resp_{number}", "object": "response", "created_at": 1, "model": "gpt-test-2026-01-01",
-
-            "status": "completed",
-            "output": [item],
-            "tools": [],
-            "tool_choice": "auto",
-            "parallel_tool_calls": True
-        ,
+        "id": f"resp_{number}",
+        "object": "response",
+        "created_at": 1,
+        "model": "gpt-test-2026-01-01",
+        "status": "completed",
+        "output": [item],
+        "tools": [],
+        "tool_choice": "auto",
+        "parallel_tool_calls": True,
     }
     if not body.get("stream"):
         return reply.json(response)
@@ -104,8 +105,12 @@ def responses(request, reply):
 
 def anthropic_message(parts):
     return {
-        "id": f"msg_{next(_numbers)}", "type": "message", "role": "assistant", "model": "claude-test",
-        "stop_reason": "end_turn", "usage": {"input_tokens": 9, "output_tokens": 3},
+        "id": f"msg_{next(_numbers)}",
+        "type": "message",
+        "role": "assistant",
+        "model": "claude-test",
+        "stop_reason": "end_turn",
+        "usage": {"input_tokens": 9, "output_tokens": 3},
         "content": [{"type": "text", "text": "".join(parts)}],
     }
 

@@ -64,7 +64,5 @@ def calibrate(reference: str, save: bool, budget: int, command: tuple[str, ...])
     elif save:
         say(f"saved to {_config.save(path, run.info.id, slots, calibration)}. The run now replays cleanly.")
     else:
-        say(
-            "with these settings the run replays cleanly. Nothing was saved: --save adds them to tapeline.toml."
-        )
+        say("with these settings it replays cleanly. Nothing was saved: --save adds them to tapeline.toml.")
     return 0

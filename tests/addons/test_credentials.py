@@ -1,0 +1,56 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tapeline_addons._masking.masker import Masker
+from tapeline_addons._settings import MaskSettings
+
+SECRET_HEADERS = [
+    ("Authorization", "Bearer MARK"),
+    ("Authorization", "AWS4-HMAC-SHA256 Credential=MARK/20260101/us-east-1/x, Signature=MARK"),
+    ("api-key", "MARK"),
+    ("X-API-Key", "MARK"),
+    ("x-goog-api-key", "MARK"),
+    ("X-Amz-Security-Token", "MARK"),
+    ("Ocp-Apim-Subscription-Key", "MARK"),
+    ("Helicone-Auth", "Bearer MARK"),
+    ("Cookie", "a=MARK; b=MARK"),
+    ("Set-Cookie", "a=MARK; Path=/"),
+    ("Location", "https://a.test/x?X-Amz-Signature=MARK"),
+    ("Location", "https://a.test/x#access_token=MARK"),
+    ("Referer", "https://me:MARK@a.test/"),
+]
+ORDINARY_HEADERS = [
+    ("Idempotency-Key", "abc"),
+    ("x-ratelimit-remaining-tokens", "100"),
+    ("WWW-Authenticate", 'Bearer realm="api"'),
+    ("Access-Control-Allow-Credentials", "true"),
+    ("Location", "https://a.test/x?page_token=abc&max_tokens=5"),
+]
+
+
+@pytest.mark.parametrize("pair", SECRET_HEADERS, ids=str)
+def test_a_credential_in_a_header_is_masked(pair):
+    ((name, value),) = Masker(MaskSettings()).headers((pair,))
+    assert (name, "MARK" in value, "tapeline-credential-" in value) == (pair[0], False, True)
+
+
+@pytest.mark.parametrize("pair", ORDINARY_HEADERS, ids=str)
+def test_an_ordinary_header_is_left_alone(pair):
+    assert Masker(MaskSettings()).headers((pair,)) == (pair,)
+
+
+def test_users_add_names_and_keep_names():
+    masker = Masker(MaskSettings(credentials=("X-Pass",), keep=("key",)))
+    assert masker.headers((("x-pass", "a"), ("api-key", "a"), ("x-api-key", "b"))) == (
+        ("x-pass", "tapeline-credential-1"),
+        ("api-key", "tapeline-credential-1"),
+        ("x-api-key", "tapeline-credential-2"),
+    )
+    assert masker.text("https://a.test/?key=colour") == "https://a.test/?key=colour"
+
+
+@given(st.sampled_from([name for name, _ in SECRET_HEADERS]), st.text("ab=;?&@:/# key"))
+def test_masking_twice_equals_masking_once(name, value):
+    once = Masker(MaskSettings()).headers(((name, value),))
+    assert Masker(MaskSettings(), first_number=50).headers(once) == once

@@ -1,0 +1,95 @@
+import threading
+import tomllib
+
+import pytest
+from msgspec.structs import replace
+
+from tapeline_store._events import Request
+
+INVENTS = """
+    import datetime, secrets, tempfile, uuid
+    with tempfile.TemporaryDirectory() as folder:
+        fetch('/chat', {'prompt': f'Job {uuid.uuid4()} in {folder} at {datetime.datetime.now().isoformat()}'})
+    fetch('/pay', {'nonce': f'n{secrets.randbelow(10**12)}', 'amount': 5})
+"""
+
+
+def calibrate(tapeline, program, *flags, run="last", code=0):
+    return tapeline("calibrate", run, *flags, "--", *program, code=code)
+
+
+@pytest.mark.parametrize(
+    ("file", "text"),
+    [
+        ("tapeline.toml", "# ours\n[match]\nheaders = ['x-a']\n"),
+        (
+            "pyproject.toml",
+            "[project]\nname = 'x'\n\n[tool.tapeline.replay]  # ours\npatience = 9\n\n[tool.other]\n",
+        ),
+    ],
+    ids=["own", "shared"],
+)
+def test_invented_values_get_rules_that_are_saved_only_when_asked(tapeline, file, text):
+    program, settings = tapeline.script(INVENTS), tapeline.folder / file
+    settings.write_text(text)
+    tapeline.record(program, "--tape", "run.tape")
+    tape = (tapeline.folder / "run.tape").read_bytes()
+
+    slots = tomllib.loads(calibrate(tapeline, program, run="run.tape").stdout)["match"]["slots"]
+    assert {slot.get("preset") or slot["path"] for slot in slots} == {
+        "uuid",
+        "temp-path",
+        "timestamp",
+        "$.nonce",
+    }
+    assert settings.read_text() == text
+
+    calibrate(tapeline, program, "--save", run="run.tape")
+    assert "# ours" in settings.read_text()
+    assert tapeline.replay(program, run="run.tape").report["verdict"] == "clean"
+    assert (tapeline.folder / "run.tape").read_bytes() == tape
+
+
+def test_a_real_change_gets_no_rule(tapeline):
+    tapeline.record("fetch('/pay', {'amount': 'EUR 50'})")
+    done = calibrate(tapeline, tapeline.script("fetch('/pay', {'amount': 'EUR 500'})"), "--save", code=1)
+    assert (done.stdout, (tapeline.folder / "tapeline.toml").exists()) == ("", False)
+    assert "$.amount" in done.stderr
+
+
+def test_a_clean_run_needs_nothing(tapeline):
+    program = tapeline.script("fetch('/')")
+    tapeline.record(program)
+    assert "replays cleanly as it is" in calibrate(tapeline, program).stderr
+
+
+def test_a_tie_that_was_logged_in_the_wrong_order_is_found(tapeline, mock):
+    barrier = threading.Barrier(3)
+    mock.handler = lambda request, reply: (request.body or barrier.wait(60), reply.json(request.path))
+    program = tapeline.script("""
+        inbox = []
+        together(*(lambda name=name: inbox.append(fetch('/' + name)[1]) for name in 'abc'))
+        fetch('/review', inbox)
+    """)
+    tapeline.record(program)
+    heard = [step["seq"] for step in sorted(tapeline.steps()[:3], key=lambda step: step["delivered_seq"])]
+
+    def backwards(events):
+        def place(event):
+            return (
+                4
+                if event.step not in heard
+                else 0
+                if isinstance(event, Request)
+                else 3 - heard.index(event.step)
+            )
+
+        return [replace(event, seq=seq, t=0) for seq, event in enumerate(sorted(events, key=place), 1)]
+
+    tapeline.rewrite("tied.tape", backwards)
+    tapeline.replay(program, run="tied.tape", code=65)
+
+    found = calibrate(tapeline, program, "--save", run="tied.tape")
+
+    assert list(tomllib.loads(found.stdout)["runs"].values()) == [{"ties": [heard]}]
+    assert tapeline.replay(program, run="tied.tape").report["verdict"] == "clean"
