@@ -32,4 +32,4 @@ def cassettes():
         pytest.skip("set TAPELINE_TRAFFIC to a folder of vcrpy and go-vcr cassettes")
     paths = sorted(Path(os.environ["TAPELINE_TRAFFIC"]).resolve().rglob("*.yaml"))
     assert paths
-    return [path for path in paths if "\n- direction:" not in path.read_text()]
+    return [path for path in paths if "request:" in path.read_text()]

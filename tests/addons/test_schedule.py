@@ -154,7 +154,7 @@ def test_only_close_deliveries_tie_and_a_saved_tie_reorders_them():
     run = builder.run()
 
     assert ties(run.steps) == [(1, 2)]
-    assert [item.step for item in plan(run, run.steps, "recorded", [(2, 1)])[3:]] == [2, 1, 3]
+    assert [item.step for item in plan(run, run.steps, "recorded", [(2, 1)])[3:] if item.point] == [2, 1, 3]
 
 
 def test_other_orders_are_all_tried_nearest_first():

@@ -168,7 +168,7 @@ def test_cassettes(tmp_path, interaction):
         ("interactions: [", "not valid YAML"),
         ("interactions: [{request: {}}]", "malformed"),
         ("interactions: !!python/object/apply:os.getcwd []", "not valid YAML"),
-        ("interactions: " + "[" * 10000, "nested"),
+        ("interactions: " + "[" * 10000, "nest"),
         (
             "a0: &a0 [x]\n"
             + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(40))

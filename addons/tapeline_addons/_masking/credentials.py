@@ -62,7 +62,7 @@ class Credentials:
         return tuple((name, self._header(name.lower(), value)) for name, value in headers)
 
     def _header(self, name: str, value: str) -> str:
-        if _bare(name) in self._keep:
+        if _bare(name) in self._keep or name.startswith("access-control-"):
             return value
         if name in ("cookie", "set-cookie"):
             # Only a Set-Cookie's first pair is the cookie. The rest tell the client when to send it.

@@ -23,7 +23,7 @@ from .._endpoints import Endpoints, Target
 from .._masking.credentials import PLACEHOLDER
 from .._settings import Scope, SlotRule
 from .._text.edits import Edit, apply
-from .._text.selectors import Path, format_path, select, spans
+from .._text.selectors import Path, format_path, path_order, select, spans
 from .builtin import INVENTED_FIELDS, INVENTED_VALUES, PRESETS, SIGNING_TIMES
 from .document import Document, canonical, document
 
@@ -61,8 +61,11 @@ class Slotter:
         builtin = [
             SlotRule(pattern=pattern) for sign, pattern in INVENTED_VALUES.items() if sign in call.body
         ]
-        for rule in builtin + [rule for rule, where in self._rules if where.match(call.method, target)]:
-            _apply(rule, request, slots)
+        rules = builtin + [rule for rule, where in self._rules if where.match(call.method, target)]
+        for rule in rules:
+            if not _removes(rule):
+                _apply(rule, request, slots)
+        _remove([rule for rule in rules if _removes(rule)], request)
         key = hashlib.sha256(canonical([request, [slot.path for slot in slots]])).digest()
         return request, Keyed(key, tuple(slots), rpc)
 
@@ -129,27 +132,44 @@ def _apply(rule: SlotRule, request: Document, slots: list[Slot]) -> None:
         bound.extend(Slot(where(path), text[start:end]) for start, end in found)
         return apply(text, (Edit(start, end, HOLE) for start, end in found))
 
-    # With no pattern, an ignored value may also be absent on one side, so it is removed outright.
-    remove = not pattern and bound is not slots
     if rule.query:
-        if remove:
-            request.query.pop(rule.query, None)
-        elif rule.query in request.query:
+        if rule.query in request.query:
             request.query[rule.query] = take(request.query[rule.query], lambda _: f"query.{rule.query}")
     elif rule.path:
         root = [request.body]
         for path in reversed(select(rule.path, request.body)):
-            *way, last = (0, *path)
-            parent: Any = root
-            for part in way:
-                parent = parent[part]
-            if remove and path:
-                del parent[last]
-            else:
-                parent[last] = take(parent[last], format_path, path)
+            parent, last = _holder(root, path)
+            parent[last] = take(parent[last], format_path, path)
         request.body = root[0]
     else:
         request.path = take(request.path, lambda _: "url.path")
         request.query = take(request.query, lambda path: f"query.{path[0]}")
         request.headers = take(request.headers, lambda path: f"header.{path[0]}")
         request.body = take(request.body, format_path)
+
+
+def _removes(rule: SlotRule) -> bool:
+    """A whole value that is ignored may also be absent on one side, so it is removed outright."""
+    return not (rule.pattern or rule.preset) and scope_of(rule) == "ignored"
+
+
+def _remove(rules: list[SlotRule], request: Document) -> None:
+    root = [request.body]
+    # All are found first and removed from the back, since each removal moves what comes after it.
+    paths = {path for rule in rules if rule.path for path in select(rule.path, request.body)}
+    for path in sorted(paths, key=path_order, reverse=True):
+        parent, last = _holder(root, path)
+        del parent[last]
+    request.body = root[0] if root else HOLE
+    for rule in rules:
+        if rule.query:
+            request.query.pop(rule.query, None)
+
+
+def _holder(root: list[Any], path: Path) -> tuple[Any, str | int]:
+    """The list or object that holds the value at `path` of the body, and the value's place in it."""
+    *way, last = (0, *path)
+    parent: Any = root
+    for part in way:
+        parent = parent[part]
+    return parent, last

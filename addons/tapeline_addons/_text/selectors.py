@@ -39,7 +39,11 @@ def select(path: str, document: Any) -> list[Path]:
         places = {tuple(found.parts) for found in compile_path(path).finditer(document)}
     except jsonpath.JSONPathError as error:
         raise TapelineError(f"the path {path!r} cannot be followed: {error.args[0]}") from None
-    return sorted(places, key=lambda place: [(isinstance(part, str), part) for part in place])
+    return sorted(places, key=path_order)
+
+
+def path_order(path: Path) -> list[tuple[bool, str | int]]:
+    return [(isinstance(part, str), part) for part in path]
 
 
 def format_path(path: Path) -> str:
