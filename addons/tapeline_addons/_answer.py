@@ -8,8 +8,9 @@ from tapeline_store._events import Ending, Headers, header, with_header, without
 from tapeline_store._run import Run, Step
 
 from ._call import Call
-from ._capture import CHECKSUM_HEADER
 from ._endings import ending
+from ._masking.masker import CHECKSUM_HEADER
+from ._masking.rules import UNINSPECTED
 from ._matching.echo import Echo
 
 #: A larger body that has to be encoded again goes out chunked, since its length is not known ahead.
@@ -34,11 +35,11 @@ def answer(run: Run, step: Step, call: Call, echo: Echo) -> Answer:
     if not has_body(call.method, status):
         return Answer(status, reason, headers, (b"" for _ in step.chunks), how)
 
-    chunks, size, changed = run.chunks(step), step.size, False
+    chunks, size, changed = run.chunks(step), step.size, bool(step.end.masked.keys() - {UNINSPECTED})
     if echo and not step.end.opaque:
         recorded = list(chunks)
         echoed = echo.body(headers, recorded)
-        chunks, size, changed = iter(echoed), sum(map(len, echoed)), echoed != recorded
+        chunks, size, changed = iter(echoed), sum(map(len, echoed)), changed or echoed != recorded
 
     recorded_codings = [] if step.end.opaque or not size else codings(headers)
     wanted = _acceptable(recorded_codings, header(call.headers, "accept-encoding"))

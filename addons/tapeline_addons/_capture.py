@@ -1,19 +1,17 @@
 """Turns exchanges, as they pass, into the decoded and masked events of one run."""
 
-import re
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 from tapeline_store._codings import CodingError, Decoder, codings
 from tapeline_store._events import Chunk, End, Ending, Head, Headers, Request, header
 from tapeline_store._log import Log
 
 from ._call import Call
-from ._masking.masker import Masker
+from ._masking.masker import CHECKSUM_HEADER, Masker
+from ._masking.responses import MaskedBody
 
-#: Headers whose value a client checks against the body's bytes as they were sent.
-CHECKSUM_HEADER = re.compile(
-    r"(?i)content-md5|(content-|repr-)?digest|x-goog-hash|x-amz-(crc32|checksum-(?!type).*)"
-)
 #: An encoded body that carries a digest of itself keeps its wire bytes up to this size.
 _MOST_WIRE_BYTES = 64 * 2**20
 
@@ -27,7 +25,8 @@ class Capture:
         self._seq = 0
 
     def request(self, call: Call, connection: int) -> "Exchange":
-        call = self.masker.call(call)
+        with self.masker.counting(Counter()) as masked:
+            call = self.masker.call(call)
         seq, t = self.stamp()
         self.log.append(
             Request(
@@ -38,6 +37,7 @@ class Capture:
                 headers=call.headers,
                 opaque=call.opaque,
                 connection=connection,
+                masked=dict(masked),
             ),
             call.body,
         )
@@ -48,6 +48,11 @@ class Capture:
         """The next event's place and time. Nothing that can fail may come between this and the log."""
         self._seq += 1
         return self._seq, round(self._clock(), 4)
+
+    def clear(self) -> None:
+        """Give the log what masking has cleared of open responses. Call it many times a second."""
+        for exchange in list(self.open.values()):
+            exchange.clear()
 
     def close(self) -> None:
         for exchange in list(self.open.values()):
@@ -61,6 +66,8 @@ class Exchange:
         self.step = step
         self._capture = capture
         self._decoder: Decoder | None = None
+        self._headers: Headers = ()
+        self._body: MaskedBody | None = None
         self._opaque = False
         self._undecodable = ""
         self._wire: list[bytes] | None = None
@@ -71,32 +78,56 @@ class Exchange:
         return self.step not in self._capture.open
 
     def head(self, status: int, reason: str, headers: Headers) -> None:
-        if names := codings(headers):
+        if status == 206 and codings(headers):  # a range of the encoded bytes cannot be decoded by itself
+            self._opaque = True
+        elif names := codings(headers):
             try:
                 self._decoder = Decoder(names)
                 self._wire = [] if _carries_digest(headers) else None
             except CodingError:
                 self._opaque = True
-        headers = self._capture.masker.headers(headers)
+        with self._capture.masker.counting(Counter()) as masked:
+            self._headers = self._capture.masker.headers(headers)
         seq, t = self._capture.stamp()
         self._capture.log.append(
-            Head(seq=seq, t=t, step=self.step, status=status, reason=reason, headers=headers)
+            Head(
+                seq=seq,
+                t=t,
+                step=self.step,
+                status=status,
+                reason=reason,
+                headers=self._headers,
+                masked=dict(masked),
+            )
         )
 
     def chunk(self, data: bytes) -> None:
         decoded = self._decode(data)
-        seq, t = self._capture.stamp()
-        chunk = Chunk(seq=seq, t=t, step=self.step)
-        self._capture.log.append(chunk)
-        self._capture.log.attach(chunk, decoded)
+        capture = self._capture
+        body = self._body = self._body or MaskedBody(
+            capture.masker, capture.log, self._headers, opaque=self._opaque
+        )
+        seq, t = capture.stamp()
+        capture.log.append(chunk := Chunk(seq=seq, t=t, step=self.step))
+        with self._masking():
+            body.add(chunk, decoded)
+
+    def clear(self) -> None:
+        if self._body:
+            with self._masking():
+                self._body.clear()
 
     def end(self, how: Ending, detail: str = "") -> None:
-        if self._capture.open.pop(self.step, None) is None:
+        if self.ended:
             return
+        with self._masking():
+            masked = self._body.finish() if self._body else {}
         if self._undecodable:
             how, detail = "reset", self._undecodable
-        detail = self._capture.masker.text(detail)
-        wire = self._wire or []
+        with self._capture.masker.counting(Counter()):
+            detail = self._capture.masker.text(detail)
+        wire = [] if self._body and self._body.changed else self._wire or []
+        del self._capture.open[self.step]
         seq, t = self._capture.stamp()
         end = End(
             seq=seq,
@@ -106,8 +137,19 @@ class Exchange:
             detail=detail,
             opaque=self._opaque,
             wire_sizes=tuple(map(len, wire)),
+            masked=masked,
         )
         self._capture.log.append(end, b"".join(wire))
+
+    @contextmanager
+    def _masking(self) -> Iterator[None]:
+        """If masking fails, what it held is never written."""
+        try:
+            yield
+        except Exception:
+            self._body = self._wire = None
+            self.end("open", "the rest of the body could not be masked")
+            raise
 
     def _decode(self, data: bytes) -> bytes:
         if self._decoder is None:

@@ -52,6 +52,8 @@ class Report(msgspec.Struct, frozen=True, kw_only=True):
     #: Steps outside background traffic, and how many of them were asked for.
     steps: int
     played: int
+    #: Masked values that the program sent, and that only the masking key could have checked.
+    unverified: int
     #: The first is first. Later ones often only follow from it.
     divergences: tuple[Divergence, ...]
     unplayed: tuple[Unplayed, ...]

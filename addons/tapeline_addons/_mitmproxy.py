@@ -1,5 +1,6 @@
 """The mitmproxy addon that records: it hands each flow to the capture, and refuses what that cannot keep."""
 
+import re
 from collections.abc import Awaitable, Callable
 from functools import partial
 
@@ -63,7 +64,7 @@ class RecordAddon:
 
     def error(self, flow: http.HTTPFlow) -> None:
         how: Ending = "reset" if flow.response or was_sent(flow) else "failed"
-        detail = flow.error.msg if flow.error else ""
+        detail = cause_of(flow)
         if not flow.client_conn.connected:
             how, detail = "left", ""
         self._keep(flow, lambda step: step.end(how, detail))
@@ -90,6 +91,11 @@ def refuse(flow: http.HTTPFlow, message: str) -> None:
     reply = refusal(message, flow.request.raw_content or b"", recording=True)
     flow.response = http.Response.make(reply.status, reply.body, dict(reply.headers))
     flow.metadata.pop(EXCHANGE, None)
+
+
+def cause_of(flow: http.HTTPFlow) -> str:
+    """mitmproxy's words for a failure, up to where they begin to quote the traffic."""
+    return re.split(r"""(:? (bytearray\()?b['"])""", flow.error.msg)[0] if flow.error else ""
 
 
 def was_sent(flow: http.HTTPFlow) -> bool:

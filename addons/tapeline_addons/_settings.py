@@ -54,6 +54,30 @@ class MaskSettings(_Table, frozen=True, kw_only=True):
     #: More names that hold credentials, and names that only look as if they did.
     credentials: tuple[str, ...] = ()
     keep: tuple[str, ...] = ()
+    emails: bool = False
+    phones: bool = False
+    #: Where a number with no country code is taken to be.
+    phone_region: Annotated[str, msgspec.Meta(pattern="^[A-Za-z]{2}$")] = "US"
+    cards: bool = False
+    paths: tuple[str, ...] = ()
+    patterns: tuple[str, ...] = ()
+    #: What becomes of a body that is not text, or whose coding cannot be undone.
+    uninspected: Literal["keep", "drop"] = "keep"
+
+    def __post_init__(self) -> None:
+        for path in self.paths:
+            compile_path(path)
+        for pattern in self.patterns:
+            compile_pattern(pattern)
+        if self.phones:
+            from phonenumbers import SUPPORTED_REGIONS
+
+            if self.phone_region.upper() not in SUPPORTED_REGIONS:
+                raise ValueError(f"{self.phone_region!r} is not a country's ISO code, such as US or GB")
+
+    @property
+    def makes_tokens(self) -> bool:
+        return bool(self.emails or self.phones or self.cards or self.paths or self.patterns)
 
 
 class ReplaySettings(_Table, frozen=True, kw_only=True):

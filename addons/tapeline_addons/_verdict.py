@@ -66,6 +66,16 @@ class Verdict:
             self.note(f"the program exited with {exit_code}, and with {info.exit_code} when it was recorded")
         if info.state != "closed":
             self.note(f"the run is marked {info.state}, so it may not hold all that the program did")
+        if alike := self._matcher.alike_but_for_credentials():
+            self.note(
+                f"steps {alike[0].seq} and {alike[1].seq} differ only in a URL parameter that was masked "
+                "as a credential, and so not compared. If it is none, name it in mask.keep and record again."
+            )
+        if info.unsettled:
+            self.note(unsettled_note(info.unsettled))
+        if unverified := self._matcher.unverified:
+            values = "1 masked value" if unverified == 1 else f"{unverified:,} masked values"
+            self.note(f"{values} could not be verified without the run's masking key (TAPELINE_MASK_KEY)")
         return Report(
             run=info.id,
             name=info.name,
@@ -74,10 +84,16 @@ class Verdict:
             order=order,
             steps=len(self._matcher.steps),
             played=self._matcher.played,
+            unverified=unverified,
             divergences=tuple(divergences),
             unplayed=tuple(unplayed),
             notes=tuple(self._notes),
         )
+
+
+def unsettled_note(times: int) -> str:
+    deliveries = "1 delivery" if times == 1 else f"{times:,} deliveries"
+    return f"the program was still busy at {deliveries} when recorded, and may have heard in another order"
 
 
 _NOTHING_CAME = (

@@ -6,7 +6,10 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from os import environ
 
+from tapeline_addons._masking.command import mask_command
 from tapeline_addons._masking.masker import Masker
+from tapeline_addons._masking.rules import Keeper
+from tapeline_addons._masking.tokens import fingerprint
 from tapeline_addons._settings import Settings
 from tapeline_store._errors import StoreError
 from tapeline_store._lmdb.store import Store
@@ -39,19 +42,22 @@ def record(
     settings: Settings,
     command: Sequence[str],
     *,
+    mask_key: bytes = b"",
+    keeper: Keeper | None = None,
     name: str = "",
     tier: str = "routine",
     port: int = 0,
 ) -> Recording:
-    masker, warn = Masker(settings.mask), Warnings()
+    masker, warn = Masker(settings.mask, mask_key, keeper=keeper, variables=environ), Warnings()
     hash_seed = own_hash_seed(environ)
     info = RunInfo(
         id=new_id(),
         name=name,
         started=now(),
-        command=masker.command(tuple(command)),
+        command=mask_command(masker, command),
         hash_seed=secrets.randbelow(2**32) if hash_seed is None else hash_seed,
         tier=tier,
+        mask_key=fingerprint(mask_key) if mask_key else "",
     )
     with ExitStack() as stack:
         child = stack.enter_context(Child(command))
@@ -74,7 +80,12 @@ def record(
             writer.close(exit_code=None, whole=False)
             raise
         try:
-            writer.close(exit_code=exit_code, own_ports=tuple(sorted(servers.ports)), whole=not failure)
+            writer.close(
+                exit_code=exit_code,
+                own_ports=tuple(sorted(servers.ports)),
+                unsettled=watch.unsettled,
+                whole=not failure,
+            )
         except StoreError as error:
             failure = failure or str(error)
     return Recording(writer.info, exit_code, failure, bool(warn.said))

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from itertools import count
 
 from tapeline_addons._divergence import Report
+from tapeline_addons._matching.masks import Secrets
 from tapeline_addons._matching.matcher import Matcher
 from tapeline_addons._settings import Calibration, Order, Settings
 from tapeline_addons._verdict import Verdict
@@ -41,6 +42,7 @@ def replay(
     settings: Settings,
     command: Sequence[str],
     *,
+    secrets: Secrets | None = None,
     order: Order | None = None,
     speed: float | None = None,
     breaks: Sequence[int] = (),
@@ -50,7 +52,7 @@ def replay(
     """Flags come before what `calibrate` saved for the run."""
     saved = settings.runs.get(run.info.id, Calibration())
     order = (order or saved.order or "recorded") if run.info.ordered else "any"
-    matcher = Matcher(run, settings)
+    matcher = Matcher(run, settings, secrets)
     verdict = Verdict(matcher)
     with ExitStack() as stack:
         pause = stack.enter_context(Breakpoints(run, breaks)).pause if breaks else None

@@ -12,6 +12,8 @@ type Headers = tuple[tuple[str, str], ...]
 type Ending = Literal["complete", "reset", "left", "failed", "open"]
 
 Count = Annotated[int, msgspec.Meta(ge=0)]
+#: How many values of each kind were masked.
+Masked = dict[str, Count]
 
 
 class _Event(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, tag_field="kind"):
@@ -33,6 +35,7 @@ class Request(_Event, frozen=True, kw_only=True, tag="request"):
     opaque: bool = False
     #: The order in which the client's connection opened. It is all that tells twins apart.
     connection: Count = 0
+    masked: Masked = {}
 
     @property
     def step(self) -> int:
@@ -44,6 +47,7 @@ class Head(_Event, frozen=True, kw_only=True, tag="head"):
     status: Annotated[int, msgspec.Meta(ge=100, le=999)]
     reason: str = ""
     headers: Headers = ()
+    masked: Masked = {}
 
 
 class Chunk(_Event, frozen=True, kw_only=True, tag="chunk"):
@@ -64,6 +68,8 @@ class End(_Event, frozen=True, kw_only=True, tag="end"):
     #: header holds a digest of those bytes.
     wire: str = ""
     wire_sizes: tuple[Count, ...] = ()
+    #: In the body.
+    masked: Masked = {}
 
 
 type Event = Request | Head | Chunk | End

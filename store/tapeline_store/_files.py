@@ -2,7 +2,9 @@
 
 import os
 import secrets
+import tempfile
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from ._errors import TapelineError
@@ -50,3 +52,19 @@ def check_writable(path: Path) -> None:
     folder = next(parent for parent in path.absolute().parents if parent.exists())
     if not path.exists() and not (folder.is_dir() and os.access(folder, os.W_OK)):
         raise TapelineError(f"cannot write {path}: {folder} is not a writable directory")
+
+
+def create_file(path: Path, data: bytes) -> bool:
+    """Write a new file that only its owner can read: all of it or none. False if there is one already."""
+    try:
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with tempfile.NamedTemporaryFile(dir=path.parent, prefix=".", suffix=".part") as draft:
+            draft.write(data)
+            draft.flush()
+            os.fsync(draft.fileno())
+            with suppress(FileExistsError):
+                os.link(draft.name, path)
+                return True
+    except OSError as error:
+        raise TapelineError(f"cannot write {path}: {error.strerror}") from None
+    return False

@@ -33,6 +33,10 @@ class RunInfo(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     duration: float = 0
     #: Loopback ports on which the program ran servers of its own.
     own_ports: tuple[int, ...] = ()
+    #: Deliveries that the recorder made while the program was still busy. Their order may be wrong.
+    unsettled: int = 0
+    #: The fingerprint of the key that made the run's tokens.
+    mask_key: str = ""
 
     @property
     def ordered(self) -> bool:

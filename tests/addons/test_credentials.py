@@ -2,6 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tapeline_addons._masking.command import mask_command
 from tapeline_addons._masking.masker import Masker
 from tapeline_addons._settings import MaskSettings
 
@@ -9,6 +10,8 @@ SECRET_HEADERS = [
     ("Authorization", "Bearer MARK"),
     ("Authorization", "AWS4-HMAC-SHA256 Credential=MARK/20260101/us-east-1/x, Signature=MARK"),
     ("api-key", "MARK"),
+    ("X-RapidAPI-Key", "MARK"),
+    ("Location", "/x?hf_token=MARK&user_key=MARK&code=MARK0123456789abcdef"),
     ("X-API-Key", "MARK"),
     ("x-goog-api-key", "MARK"),
     ("X-Amz-Security-Token", "MARK"),
@@ -22,6 +25,7 @@ SECRET_HEADERS = [
 ]
 ORDINARY_HEADERS = [
     ("Idempotency-Key", "abc"),
+    ("X-Next-Page-Token", "abc"),
     ("x-ratelimit-remaining-tokens", "100"),
     ("WWW-Authenticate", 'Bearer realm="api"'),
     ("Access-Control-Allow-Credentials", "true"),
@@ -47,10 +51,32 @@ def test_users_add_names_and_keep_names():
         ("api-key", "tapeline-credential-1"),
         ("x-api-key", "tapeline-credential-2"),
     )
-    assert masker.text("https://a.test/?key=colour") == "https://a.test/?key=colour"
+    assert masker.url("https://a.test/?key=colour") == "https://a.test/?key=colour"
 
 
 @given(st.sampled_from([name for name, _ in SECRET_HEADERS]), st.text("ab=;?&@:/# key"))
 def test_masking_twice_equals_masking_once(name, value):
     once = Masker(MaskSettings()).headers(((name, value),))
     assert Masker(MaskSettings(), first_number=50).headers(once) == once
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        ["env", "OPENAI_API_KEY=MARK", "agent"],
+        ["agent", "--api-key", "MARK", "--password=MARK"],
+        ["sh", "-c", "curl -H 'Authorization: Bearer MARK' --token MARK https://me:MARK@a.test/?key=MARK"],
+        ["curl", "-H", "x-api-key:MARK", "-u", "bob:MARK", "-d", "a=1&client_secret=MARK"],
+        ["curl", "--json", '{"password": "MARK"}', "--header=Cookie: a=MARK"],
+    ],
+    ids=" ".join,
+)
+def test_a_command_line_loses_its_credentials(command):
+    masked = mask_command(Masker(MaskSettings()), command)
+    assert (len(masked), "MARK" in " ".join(masked)) == (len(command), False)
+    assert mask_command(Masker(MaskSettings(), first_number=50), masked) == masked
+
+
+def test_an_ordinary_command_line_is_left_alone():
+    command = ("python", "-u", "agent.py", "--max-tokens", "5", "--task", "Note: keep it short", "x=1")
+    assert mask_command(Masker(MaskSettings()), command) == command

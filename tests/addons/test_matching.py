@@ -109,6 +109,7 @@ def test_urls(recorded, live, same):
         ("User-Agent", "", True),
         ("Authorization", "", True),
         ("Range", "", False),
+        ("Host", "", False),
         ("anthropic-beta", "", False),
         ("X-Tenant", "", True),
         ("X-Tenant", '[match]\nheaders = ["x-TENANT"]', False),
@@ -248,3 +249,24 @@ def test_the_rule_for_a_changed_url_accepts_it(recorded, live):
 def test_a_pattern_cannot_hang_the_proxy():
     with pytest.raises(TapelineError, match="takes too long"):
         matches(call(["x"]), call(["a" * 5000 + "!"]), "[[match.slots]]\npattern = '^(a|aa|a?a)+$'")
+
+
+def test_one_dummy_key_for_several_keeps_the_order():
+    builder = Builder()
+    for number, key in enumerate("aba"):
+        builder.step(call(headers=[("Authorization", key)]), number)
+    playing = matcher(builder)
+    assert [served(playing, call(headers=[("Authorization", "x")])) for _ in range(3)] == [b"0", b"1", b"2"]
+
+
+def test_a_masked_parameter_must_be_present_and_its_doubt_is_known():
+    builder = Builder().step(call(url=f"{URL}?key=ann"), b"1").step(call(url=f"{URL}?key=bob"), b"2")
+    playing = matcher(builder)
+    assert served(playing, call()).kind == "changed"
+    assert [step.seq for step in playing.alike_but_for_credentials()] == [1, 5]
+
+
+def test_an_otlp_path_is_background_only_for_an_exporter():
+    roles, url = matcher(Builder()).roles, "https://a.test/v1/metrics"
+    kinds = (JSON, (("Content-Type", "application/x-protobuf"),))
+    assert [roles.of_request("POST", url, headers).name for headers in kinds] == ["STEP", "BACKGROUND"]

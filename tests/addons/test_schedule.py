@@ -83,7 +83,9 @@ def test_any_arrival_order_gives_the_recorded_delivery_order(run, order, data):
         if order == "chunk" or isinstance(event, End) or event is run.by_seq[event.step].delivered
     ]
     for point in points:
-        assert set(sent[: sent.index(point)]) == {event for event in answers(run) if event.seq < point.seq}
+        assert {e.seq for e in sent[: sent.index(point)]} == {
+            e.seq for e in answers(run) if e.seq < point.seq
+        }
 
 
 @given(runs(), ORDERS, st.data())

@@ -291,3 +291,28 @@ def test_a_body_that_the_client_leaves_unread_holds_up_no_other(tapeline, mock):
     tapeline.record("fetch('/big'); fetch('/small')")
     replayed = tapeline.replay("big = Client().open('/big'); show(fetch('/small'), len(big.read()))")
     assert printed(replayed.stdout) == [[[200, "x"], 20 * 2**20]]
+
+
+def test_interim_responses_and_trailers_do_not_cost_the_answer(tapeline, mock):
+    @mock
+    def _(request, reply):
+        reply.raw(b"HTTP/1.1 103 Early Hints\r\nLink: </a>\r\n\r\nHTTP/1.1 100 Continue\r\n\r\n")
+        reply.start(headers={"Trailer": "X-Sum", "X Odd": "1"})
+        reply.chunk(b"hello")
+        reply.raw(b"0\r\nX-Sum: 1\r\n\r\n")
+
+    assert tapeline.round_trip(["curl", "-sS", mock.url]) == "hello"
+
+
+def test_a_range_of_an_encoded_body_is_kept_as_it_came(tapeline, mock):
+    part = gzip.compress(bytes(range(256)), mtime=0)[:100]
+    headers = {"Content-Encoding": "gzip", "Content-Range": "bytes 0-99/279"}
+    mock.handler = lambda _, reply: reply.send(part, 206, headers)
+    assert printed(tapeline.round_trip("show(Client().open('/').read())")) == as_text([part])
+
+
+def test_a_malformed_response_is_reported_without_its_bytes(tapeline, mock):
+    mock.handler = lambda _, reply: reply.raw(b"HTTP/1.1 200 OK\r\nSet-Cookie sid=MARK\r\n\r\n")
+    said = tapeline.record(["curl", "-s", mock.url], code=None).stderr
+    assert "did not speak valid HTTP" in said
+    assert "MARK" not in said + tapeline("export", "last", "-o", "-").stdout

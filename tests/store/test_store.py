@@ -36,11 +36,13 @@ def test_a_run_reads_back_as_it_was_written(store):
 
 def test_an_open_step_is_readable_while_it_is_recorded(store):
     writer = store.start(info())
-    exchange, sent = Builder(writer).ask(call()), b""
+    builder = Builder(writer)
+    exchange, sent = builder.ask(call()), b""
     exchange.head(200, "OK", SSE)
     for number in range(5):
-        exchange.chunk(data := random.Random(number).randbytes(600_000))
+        exchange.chunk(data := b": %b\n\n" % random.Random(number).randbytes(300_000).hex().encode())
         sent += data
+        builder.capture.clear()
         writer.flush().result()
         run = store.load("last")
         assert (run.info.state, run.steps[0].end.how, run.body(run.steps[0].end.body)) == (

@@ -1,52 +1,156 @@
 """The one function that traffic passes through before it is hashed or written, in both modes."""
 
+import re
+import secrets
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from urllib.parse import unquote_plus, urlsplit
+
 from msgspec.structs import replace
 
-from tapeline_store._events import Chunk, End, Head, Headers, Request
-from tapeline_store._log import MemoryLog
-from tapeline_store._run import Run
+from tapeline_store._events import Headers, header
 
 from .._call import Call
 from .._settings import MaskSettings
-from .credentials import Credentials
+from .._text.edits import Edit, apply
+from .._text.escapes import FORM, Unescaped
+from .._text.layouts import decode, encode
+from .._text.rewriter import Rewriter
+from .._text.search import search, search_field, written
+from .._text.selectors import Budget
+from .rules import UNINSPECTED, Keeper, MaskRules
+from .tokens import PLACEHOLDER
+
+#: Headers whose value a client or server checks against the body's bytes as they were sent.
+CHECKSUM_HEADER = re.compile(
+    r"(?i)content-md5|(content-|repr-)?digest|x-goog-hash|x-amz-(crc32|content-sha256|checksum-(?!type).*)"
+)
+
+_PAIR = re.compile(r"(?<=[?&#])([^=&#?\s]+)=([^&#\s\"<>]+)")
+_USER_INFO = re.compile(r"(?<=://)[^/?#\s\"'<>]+(?=@)")
+_SCHEME = re.compile(r"(?i)(bearer|basic|digest|token|key|apikey|negotiate|ntlm|dpop|aws4-[\w-]+) +")
+_COOKIE = re.compile(r"(^|;\s*)([^=;]*=)?([^;]*)")
+#: A client could not read the response if one of these changed.
+_FRAMING = (
+    "content-length",
+    "content-type",
+    "content-encoding",
+    "content-range",
+    "transfer-encoding",
+    "host",
+)
+_SHORTEST_KNOWN_COOKIE = 20
 
 
 class Masker:
     """One for each run. Masking what it has already masked changes nothing."""
 
-    def __init__(self, settings: MaskSettings, *, first_number: int = 1) -> None:
-        self._credentials = Credentials(settings, first_number)
+    def __init__(
+        self,
+        settings: MaskSettings,
+        key: bytes = b"",
+        *,
+        first_number: int = 1,
+        keeper: Keeper | None = None,
+        variables: Mapping[str, str] | None = None,
+    ) -> None:
+        """With no key, tokens are good for this run alone. Credentials in `variables` are masked on sight."""
+        self.rules = MaskRules(settings, key or secrets.token_bytes(32), first_number, keeper)
+        self._names = self.rules.names
+        for value in self._names.in_variables(variables or {}):
+            self.rules.follow("credential", value)
+
+    @contextmanager
+    def counting(self, counts: Counter[str]) -> Iterator[Counter[str]]:
+        """What is masked inside is added to `counts`, and users' patterns get a new allowance of time."""
+        self.rules.counts, self.rules.budget = counts, Budget()
+        try:
+            yield counts
+        finally:
+            self.rules.counts = Counter()
 
     def call(self, call: Call) -> Call:
-        return replace(call, url=self.text(call.url), headers=self.headers(call.headers))
+        self._learn(call.headers)
+        url = self.url(call.url)
+        rewriter = self.rewriter(call.headers, opaque=call.opaque)
+        rewriter.feed(call.body)
+        body = b"".join(rewriter.clear(final=True))
+        if rewriter.uninspected:
+            self.rules.counts[UNINSPECTED] = 1
+        headers = self.headers(call.headers)
+        if rewriter.changed:  # a digest of the real body would confirm a guess at it
+            headers = tuple(pair for pair in headers if not CHECKSUM_HEADER.fullmatch(pair[0]))
+        return replace(call, url=self.url(url) if rewriter.changed else url, headers=headers, body=body)
+
+    def rewriter(self, headers: Headers, *, opaque: bool) -> Rewriter:
+        return Rewriter(self.rules, header(headers, "content-type"), opaque=opaque)
 
     def headers(self, headers: Headers) -> Headers:
-        return self._credentials.headers(headers)
+        self._learn(headers)
+        return tuple((name, self._header(name.lower(), value)) for name, value in headers)
+
+    def url(self, url: str) -> str:
+        """The host and the port stay, since replay routes by them."""
+        url = _USER_INFO.sub(lambda found: self.credential(found[0]), url, count=1)
+        parts = urlsplit(url)
+        origin = f"{parts.scheme}://{parts.netloc}"
+        path, mark, query = url[len(origin) :].partition("?")
+        return origin + self._search(path) + mark + "&".join(map(self._parameter, query.split("&")))
 
     def text(self, text: str) -> str:
-        return self._credentials.urls(text)
+        """Text that may hold URLs, in which even a short credential is one."""
+        text = _USER_INFO.sub(lambda found: self.credential(found[0]), text)
+        text = _PAIR.sub(lambda pair: self._parameter(pair[0]), text)
+        return self._search(text)
 
-    def command(self, command: tuple[str, ...]) -> tuple[str, ...]:
-        def word(text: str) -> str:
-            name, colon, value = text.partition(": ")
-            return colon.join(self.headers(((name, value),))[0]) if colon else self.text(text)
+    def credential(self, value: str) -> str:
+        if not value or PLACEHOLDER.fullmatch(value):
+            return value
+        return self.rules.replacement("credential", value)
 
-        return tuple(word(text.encode(errors="backslashreplace").decode()) for text in command)
+    def _parameter(self, pair: str) -> str:
+        name, mark, value = pair.partition("=")
+        if self._names.is_parameter(unquote_plus(name), value):
+            self.rules.follow("credential", unquote_plus(value))
+            return name + mark + self.credential(value)
+        if not mark or self._names.is_kept(name):
+            return self._search(pair) if not mark else pair
+        view = Unescaped(value, FORM)
+        found = search_field(unquote_plus(name), view.text, "", self.rules)
+        self.rules.notice(found)
+        edits = (
+            Edit(view.source(one.start), view.source(one.end), FORM.encode(written(one, self.rules)))
+            for one in found
+        )
+        return name + mark + apply(value, edits)
 
-    def run(self, run: Run) -> Run:
-        """A copy of a run that came from elsewhere, or was recorded under older rules."""
-        log = MemoryLog()
-        chunks = {step.seq: run.chunks(step) for step in run.steps}
-        for event in run.events:
-            match event:
-                case Request():
-                    call = self.call(Call.recorded(run, event))
-                    log.append(replace(event, url=call.url, headers=call.headers), call.body)
-                case Head():
-                    log.append(replace(event, headers=self.headers(event.headers)))
-                case Chunk():
-                    log.append(event)
-                    log.attach(event, next(chunks[event.step]))
-                case End():
-                    log.append(event, run.body(event.wire))
-        return log.run(replace(run.info, command=self.command(run.info.command)))
+    def _search(self, text: str) -> str:
+        found = search(text, self.rules)
+        self.rules.notice(found)
+        return apply(text, (Edit(one.start, one.end, written(one, self.rules)) for one in found))
+
+    def _learn(self, headers: Headers) -> None:
+        for name, value in headers:
+            if name.lower() in ("cookie", "set-cookie") and not self._names.is_kept(name):
+                for cookie in list(_COOKIE.finditer(value))[: 1 if name.lower() == "set-cookie" else None]:
+                    if len(cookie[3]) >= _SHORTEST_KNOWN_COOKIE:
+                        self.rules.follow("credential", cookie[3])
+            elif self._names.is_header(name):
+                self.rules.follow("credential", _SCHEME.sub("", value, count=1))
+
+    def _header(self, name: str, value: str) -> str:
+        if name in _FRAMING or self._names.is_kept(name):
+            return value
+        if name in ("cookie", "set-cookie"):
+            # Only a Set-Cookie's first pair is the cookie. The rest tell the client when to send it.
+            return _COOKIE.sub(
+                lambda found: f"{found[1]}{found[2] or ''}{self.credential(found[3])}",
+                value,
+                count=1 if name == "set-cookie" else 0,
+            )
+        if self._names.is_header(name):
+            scheme = found[0] if (found := _SCHEME.match(value)) else ""
+            return scheme + self.credential(value[len(scheme) :])
+        # Header bytes are held as Latin-1, and values are compared as the UTF-8 that they mostly are.
+        return encode(self.text(decode(value.encode("latin-1")))).decode("latin-1")

@@ -8,6 +8,7 @@ import re
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from .._masking.tokens import TOKEN
 from .slots import Slot
 
 _WORD = re.compile(r"[A-Za-z0-9]{8,}")
@@ -37,17 +38,23 @@ class Bindings:
         forward: dict[str, str] = {}
         backward: dict[str, str] = {}
         for (path, old), (_, new) in zip(recorded, live, strict=True):
+            masked = TOKEN.fullmatch(old)
+            if masked and old == new:
+                continue
             if forward.setdefault(old, self.live.get(old, new)) != new:
                 return Conflict(path, old, new, f"earlier, {forward[old]} stood for the recorded value")
             if backward.setdefault(new, self._recorded.get(new, old)) != old:
                 return Conflict(path, old, new, f"earlier, this value stood for {backward[new]}")
-            if old != new and old not in self.live and (self._was_served(old) or self._was_served(new)):
+            # A program may know by itself a value that a response showed it only as a token.
+            served = (new,) if masked else (old, new)
+            if old != new and old not in self.live and any(map(self._was_served, served)):
                 return Conflict(path, old, new, "a value that came in a response must go back unchanged")
         return None
 
     def bind(self, recorded: Sequence[Slot], live: Sequence[Slot]) -> None:
         for old, new in zip(recorded, live, strict=True):
-            self.live[old.value], self._recorded[new.value] = new.value, old.value
+            if old != new or not TOKEN.fullmatch(old.value):
+                self.live[old.value], self._recorded[new.value] = new.value, old.value
 
     def _was_served(self, value: str) -> bool:
         while self._unread:

@@ -24,11 +24,6 @@ KEY_HEADERS = frozenset(
 
 BACKGROUND = (
     "POST */v1/traces/ingest",  # openai-agents
-    "POST */v1/traces",  # OTLP, which Logfire and crewAI use too
-    "POST */v1/metrics",
-    "POST *:4318/v1/logs",
-    "POST otlp*/v1/logs",
-    "POST *.pydantic.dev/v1/logs",
     "*api.smith.langchain.com/info",
     "POST *api.smith.langchain.com/runs",
     "POST *api.smith.langchain.com/runs/batch",
@@ -39,6 +34,9 @@ BACKGROUND = (
     "POST *.posthog.com/batch*",
     "POST *.sentry.io/api/*/envelope*",
 )
+
+#: Any API may have these paths, so they are background only where the headers are an OTLP exporter's.
+OTLP = ("POST */v1/traces", "POST */v1/metrics", "POST */v1/logs")
 
 #: Files that a library fetches only while its own cache is cold, and what keeps that cache warm.
 CACHED_DOWNLOADS = {

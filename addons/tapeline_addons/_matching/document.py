@@ -1,6 +1,7 @@
 """A request in canonical form: all that decides its answer, and nothing of how it was spelled."""
 
 import hashlib
+import re
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 from decimal import Decimal, InvalidOperation
@@ -8,16 +9,19 @@ from typing import Any
 from urllib.parse import parse_qsl
 
 import msgspec
+from msgspec.structs import replace
 
 from tapeline_store._events import header
 
 from .._call import Call
 from .._endpoints import Target
-from .._masking.credentials import PLACEHOLDER
+from .._masking.tokens import CREDENTIAL, PLACEHOLDER
 from .._text.multipart import Part, parts
 
 #: Deeper JSON is keyed by its bytes.
 MAX_DEPTH = 200
+
+_PLACEHOLDER_BYTES = re.compile(PLACEHOLDER.pattern.encode())
 
 
 class Document(msgspec.Struct, array_like=True):
@@ -34,12 +38,24 @@ class Document(msgspec.Struct, array_like=True):
 
 def document(call: Call, key_headers: Collection[str]) -> Document:
     target = Target.of(call.url)
-    query = _fields(pair for pair in _pairs(target.query) if not PLACEHOLDER.fullmatch(pair[1]))
+    if CREDENTIAL.encode() in call.body:
+        call = replace(call, body=_PLACEHOLDER_BYTES.sub(CREDENTIAL.encode(), call.body))
+    query = _fields((name, PLACEHOLDER.sub(CREDENTIAL, value)) for name, value in _pairs(target.query))
     present = {name.lower() for name, _ in call.headers}
     headers = {
         name: PLACEHOLDER.sub("", header(call.headers, name)) for name in present if name in key_headers
     }
-    return Document(call.method, target.host, target.port, target.path, query, headers, *_body(call))
+    if (host := header(call.headers, "host").lower()) and not host.lstrip("[").startswith(target.host):
+        headers["host"] = host
+    return Document(
+        call.method,
+        target.host,
+        target.port,
+        PLACEHOLDER.sub(CREDENTIAL, target.path),
+        query,
+        headers,
+        *_body(call),
+    )
 
 
 def canonical(value: object) -> bytes:

@@ -3,10 +3,12 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 
-from tapeline_store._events import Headers
+from tapeline_store._events import Headers, header
 
 from .._text.edits import Edit, splice
 from .._text.jsonscan import scalars
+from .._text.rewriter import rewrite
+from .._text.rules import Detector, Rules, literal
 from .._text.selectors import Path
 
 #: A shorter value would be found where it is not meant.
@@ -21,31 +23,32 @@ _RPC_FIELDS: dict[Path, str] = {
 }
 
 
-class Echo:
+class Echo(Rules):
     def __init__(self, values: Mapping[str, str], rpc: Mapping[tuple[str, bytes], bytes]) -> None:
         """Both map recorded to live. `rpc` is keyed by field name too, and holds JSON."""
         self._values = {old: new for old, new in values.items() if old != new and len(old) >= _SHORTEST_ECHO}
+        self._detectors = [literal("echo", value) for value in self._values]
         self._rpc = {field: new for field, new in rpc.items() if field[1] != new}
 
     def __bool__(self) -> bool:
         return bool(self._values or self._rpc)
 
+    def detectors(self) -> Sequence[Detector]:
+        return self._detectors
+
+    def replacement(self, kind: str, value: str) -> str:
+        return self._values.get(value, value)
+
     def headers(self, headers: Headers) -> Headers:
-        if not self._values:
-            return headers
-        pattern = re.compile("|".join(map(re.escape, self._values)))
-        return tuple(
-            (name, pattern.sub(lambda found: self._values[found[0]], value)) for name, value in headers
-        )
+        def echoed(value: str) -> str:
+            return b"".join(rewrite([value.encode("latin-1")], self, "text/plain")).decode("latin-1")
+
+        return tuple((name, echoed(value)) for name, value in headers) if self._values else headers
 
     def body(self, headers: Headers, chunks: Sequence[bytes]) -> list[bytes]:
         if self._rpc:
             chunks = splice(chunks, list(self._rpc_edits(b"".join(chunks).decode("latin-1"))))
-        if self._values:
-            pattern = re.compile("|".join(map(re.escape, self._values)).encode())
-            found = pattern.finditer(b"".join(chunks))
-            chunks = splice(chunks, [Edit(*at.span(), self._values[at[0].decode()].encode()) for at in found])
-        return list(chunks)
+        return rewrite(chunks, self, header(headers, "content-type")) if self._values else list(chunks)
 
     def _rpc_edits(self, text: str) -> Iterator[Edit[bytes]]:
         is_json = text.lstrip().startswith(("{", "["))

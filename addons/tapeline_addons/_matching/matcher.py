@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
+from math import inf
 
 from msgspec.structs import replace
 
@@ -13,21 +14,20 @@ from tapeline_store._run import Run, Step
 from .._call import Call
 from .._divergence import Divergence
 from .._endpoints import Target
-from .._masking.credentials import PLACEHOLDER
-from .._masking.masker import Masker
-from .._settings import Settings
+from .._masking.rules import DROPPED
+from .._masking.tokens import CREDENTIAL, PLACEHOLDER, TOKEN
+from .._settings import Settings, SlotRule
 from . import misses
 from .bindings import Bindings
 from .builtin import KEY_HEADERS
 from .document import Document
 from .echo import Echo
-from .roles import Role, Roles
+from .masks import Masks, Secrets
+from .roles import Role, Roles, is_token_exchange
 from .slots import Keyed, Slotter
 
 #: A miss is compared with this many of the earliest unplayed steps on its endpoint.
 _MOST_COMPARED = 64
-#: Live credentials are numbered from here, clear of the placeholders that responses hand to the client.
-_FIRST_LIVE_CREDENTIAL = 1_000_001
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,15 +56,15 @@ class Match:
 
 
 class Matcher:
-    def __init__(self, run: Run, settings: Settings) -> None:
+    def __init__(self, run: Run, settings: Settings, secrets: Secrets | None = None) -> None:
         self.run = run
         self.roles = Roles(settings.match)
-        self._masker = Masker(settings.mask, first_number=_FIRST_LIVE_CREDENTIAL)
+        self._masks = Masks(run, settings.mask, secrets or Secrets())
         headers = KEY_HEADERS | {name.lower() for name in settings.match.headers}
         if not run.info.ordered:  # other tools filter headers out, so one that is nowhere was not kept
             headers &= {name.lower() for step in run.steps for name, _ in step.request.headers}
-        self._slotter = Slotter(settings.match.slots, headers)
-        self._stored_masker = Masker(settings.mask, first_number=2 * _FIRST_LIVE_CREDENTIAL)
+        tokens = [SlotRule(pattern=TOKEN.pattern)] if self._masks.tokens_are_slots else []
+        self._slotter = Slotter((*tokens, *settings.match.slots), headers)
         self._bindings = Bindings()
         self._callers: dict[str, str] = {}
         self._all: dict[bytes, list[_Recorded]] = {}
@@ -76,6 +76,7 @@ class Matcher:
         for step in run.steps:
             if (role := self.roles.of_step(run, step)) is not Role.BACKGROUND:
                 call = self._stored(step)
+                role = Role.OPTIONAL if is_token_exchange(call) else role
                 recorded = self.steps[step.seq] = _Recorded(
                     step, self._slotter.key(call), role, _caller(call)
                 )
@@ -87,6 +88,21 @@ class Matcher:
     def played(self) -> int:
         return len(self.steps) - len(self._unplayed)
 
+    @property
+    def unverified(self) -> int:
+        """How many masked values the program sent that could not be compared with the recorded ones."""
+        return sum(bool(TOKEN.fullmatch(old)) and old != new for old, new in self._bindings.live.items())
+
+    def alike_but_for_credentials(self) -> tuple[Step, Step] | None:
+        """Two steps with different answers that only a masked part of the URL tells apart."""
+        for first, *others in self._all.values():
+            hidden = PLACEHOLDER.findall(first.step.request.url)
+            for other in others if hidden else ():
+                differs = PLACEHOLDER.findall(other.step.request.url) != hidden
+                if differs and not self._same_answer(first, other):
+                    return first.step, other.step
+        return None
+
     def unplayed(self) -> list[Step]:
         """The steps that the program should have asked for, and has not."""
         return [
@@ -97,14 +113,16 @@ class Matcher:
         ]
 
     def match(self, call: Call, connection: int = 0) -> Match | Divergence:
-        call = self._masker.call(call)
-        request, keyed = self._slotter.take(call)
+        call = self._masks.live(call)
+        request, keyed = self._key(call)
         caller = _caller(call)
         chosen = (
             self._choose(call, keyed, caller) or self._repeat(keyed) or self._explain(call, request, keyed)
         )
         if isinstance(chosen, Divergence):
             return self._after_twins(chosen)
+        if DROPPED in chosen.step.end.masked:
+            return misses.dropped(call, chosen.step)
         if chosen.step.size == 0 and (differing := _differing_id(chosen.keyed, keyed)):
             return misses.repointed(call, chosen.step, *differing)
         self._bindings.bind(chosen.keyed.slots, keyed.slots)
@@ -136,7 +154,9 @@ class Matcher:
         self._callers.setdefault(match.caller, match.recorded.caller)
         self._bindings.serve(partial(self._response_text, match.step))
         rpc = zip(match.recorded.keyed.rpc, match.keyed.rpc, strict=True)
-        return Echo(self._bindings.live, {old: new for old, (_, new) in rpc})
+        originals = self._masks.originals
+        values = {**originals, **{old: originals.get(new, new) for old, new in self._bindings.live.items()}}
+        return Echo(values, {old: new for old, (_, new) in rpc})
 
     def withdraw(self, match: Match) -> None:
         twins = self._uncommitted.get(match.likeness, [])
@@ -144,6 +164,23 @@ class Matcher:
             twins.remove(match)
             if not twins:
                 del self._uncommitted[match.likeness]
+
+    def _key(self, call: Call) -> tuple[Document, Keyed]:
+        request, keyed = self._slotter.take(call)
+        if keyed.key in self._all:
+            return request, keyed
+        nearest = None
+        for step in self._near(call):
+            if step.request.masked and (
+                masked := self._masks.like(
+                    self._slotter.document(self._stored(step)), self._slotter.document(call)
+                )
+            ):
+                taken = self._slotter.take(call, masked)
+                if taken[1].key in self._all:
+                    return taken
+                nearest = nearest or taken
+        return nearest or (request, keyed)
 
     def _choose(self, call: Call, keyed: Keyed, caller: str) -> _Recorded | Divergence | None:
         fitting = self._fitting(keyed, caller)
@@ -155,7 +192,7 @@ class Matcher:
                 break
             if not self._same_answer(first, other):
                 if other.keyed.slots != first.keyed.slots:
-                    return misses.ambiguous(call, [first.step, other.step])
+                    return misses.ambiguous(call, [first.step, other.step], self._masks.tokens_are_slots)
                 self._twins = self._twins or (first.step.seq, other.step.seq)
         return first
 
@@ -164,9 +201,11 @@ class Matcher:
         waiting = self._waiting.get(keyed.key, {}).values()
         known = self._callers.get(caller)
         taken = set(self._callers.values())
+        own = next((r.step.seq for r in waiting if r.caller == known), inf) if known is not None else inf
 
         def same_caller(recorded: _Recorded) -> bool:
-            return recorded.caller == known if known is not None else recorded.caller not in taken
+            # CI may use one dummy where the recording had several keys, so no earlier step is skipped.
+            return recorded.caller == known or (recorded.caller not in taken and recorded.step.end.seq < own)
 
         # Credentials are outside the key, so they only ever choose between equals.
         for fits in (
@@ -244,7 +283,7 @@ class Matcher:
         return replace(miss, hint=f"{miss.hint} {hint}" if miss.hint else hint)
 
     def _stored(self, step: Step) -> Call:
-        return self._stored_masker.call(Call.recorded(self.run, step.request))
+        return self._masks.stored(Call.recorded(self.run, step.request))
 
     def _response_text(self, step: Step) -> str:
         headers = "\n".join(value for _, value in step.head.headers) if step.head else ""
@@ -254,7 +293,8 @@ class Matcher:
 
 def _caller(call: Call) -> str:
     """Who is asking, as far as masked credentials and a session id tell."""
-    text = " ".join([call.url, *(value for _, value in call.headers)])
+    body = call.body.decode("latin-1") if CREDENTIAL.encode() in call.body else ""
+    text = " ".join([call.url, *(value for _, value in call.headers), body])
     return " ".join([*sorted(set(PLACEHOLDER.findall(text))), header(call.headers, "mcp-session-id")])
 
 

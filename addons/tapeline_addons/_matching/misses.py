@@ -53,11 +53,19 @@ def repointed(call: Call, step: Step, recorded: bytes, live: bytes) -> Divergenc
     return _miss("changed", call, message, step=step.seq, changes=(change,), hint=hint)
 
 
-def ambiguous(call: Call, steps: Sequence[Step]) -> Divergence:
+def ambiguous(call: Call, steps: Sequence[Step], lacks_key: bool) -> Divergence:
     listed = " or ".join(str(step.seq) for step in steps)
     message = f"could be step {listed}, which differ only in slot values and got different answers"
     hint = "Send an X-Tapeline-Agent header that tells the callers apart, and record again."
+    hint = f"If they differ in masked values, set TAPELINE_MASK_KEY. If not: {hint}" if lacks_key else hint
     return _miss("ambiguous", call, message, step=steps[0].seq, hint=hint)
+
+
+def dropped(call: Call, step: Step) -> Divergence:
+    message = f"is step {step.seq}, whose answer could not be inspected and was dropped"
+    return _miss(
+        "never_recorded", call, message, step=step.seq, hint='Record with mask.uninspected = "keep".'
+    )
 
 
 def used_up(call: Call, step: Step, times: int) -> Divergence:

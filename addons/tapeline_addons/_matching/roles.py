@@ -1,12 +1,17 @@
 """The part that a request plays in a replay, which follows from its endpoint."""
 
+import re
 from enum import Enum, auto
 
+from tapeline_store._events import Headers, header
 from tapeline_store._run import Run, Step
 
+from .._call import Call
 from .._endpoints import Endpoints, Target, is_loopback
 from .._settings import MatchSettings
-from .builtin import BACKGROUND, CACHED_DOWNLOADS
+from .builtin import BACKGROUND, CACHED_DOWNLOADS, OTLP
+
+_GRANT = re.compile(rb'\A(\S*&)?grant_type=\S*\Z|\A\s*\{[^{\[]*"grant_type"\s*:')
 
 
 class Role(Enum):
@@ -22,6 +27,7 @@ class Role(Enum):
 
 class Roles:
     def __init__(self, settings: MatchSettings) -> None:
+        self._otlp = Endpoints(OTLP)
         self._endpoints = (
             (Role.BACKGROUND, Endpoints(settings.background)),
             (Role.REPEATABLE, Endpoints(settings.repeat)),
@@ -29,8 +35,12 @@ class Roles:
             (Role.OPTIONAL, Endpoints(CACHED_DOWNLOADS)),
         )
 
-    def of_request(self, method: str, url: str) -> Role:
+    def of_request(self, method: str, url: str, headers: Headers) -> Role:
         target = Target.of(url)
+        if self._otlp.match(method, target) and (
+            "otlp" in header(headers, "user-agent").lower() or "protobuf" in header(headers, "content-type")
+        ):
+            return Role.BACKGROUND
         return next(
             (role for role, endpoints in self._endpoints if endpoints.match(method, target)), Role.STEP
         )
@@ -40,4 +50,9 @@ class Roles:
         # The program was knocking at a server of its own that had not started yet.
         if target.port in run.info.own_ports and is_loopback(target.host):
             return Role.BACKGROUND
-        return self.of_request(step.request.method, step.request.url)
+        return self.of_request(step.request.method, step.request.url, step.request.headers)
+
+
+def is_token_exchange(call: Call) -> bool:
+    """An OAuth client asks as often as its clock and its cache say, and recorded tokens have long expired."""
+    return call.method == "POST" and len(call.body) < 65536 and bool(_GRANT.search(call.body))

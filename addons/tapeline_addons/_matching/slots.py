@@ -20,7 +20,7 @@ import msgspec
 
 from .._call import Call
 from .._endpoints import Endpoints, Target
-from .._masking.credentials import PLACEHOLDER
+from .._masking.tokens import CREDENTIAL, PLACEHOLDER
 from .._settings import Scope, SlotRule
 from .._text.edits import Edit, apply
 from .._text.selectors import Path, format_path, path_order, select, spans
@@ -51,9 +51,12 @@ class Slotter:
     def key(self, call: Call) -> Keyed:
         return self.take(call)[1]
 
-    def take(self, call: Call) -> tuple[Document, Keyed]:
+    def document(self, call: Call) -> Document:
+        return document(call, self._key_headers)
+
+    def take(self, call: Call, request: Document | None = None) -> tuple[Document, Keyed]:
         """The request with holes where its slots were, and its key."""
-        request = document(call, self._key_headers)
+        request = request or self.document(call)
         slots: list[Slot] = []
         rpc = _take_rpc_ids(request.body)
         _drop_invented_fields(request, call)
@@ -105,7 +108,9 @@ def _drop_invented_fields(request: Document, call: Call) -> None:
                 request.body[name] = HOLE
     if request.query and PLACEHOLDER.search(call.url) and _is_signed(call.url):
         request.query = {
-            name: value for name, value in request.query.items() if name.lower() not in SIGNING_TIMES
+            name: value
+            for name, value in request.query.items()
+            if name.lower() not in SIGNING_TIMES and value != CREDENTIAL
         }
 
 

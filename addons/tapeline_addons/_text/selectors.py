@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cache
+from time import thread_time
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -14,7 +15,6 @@ if TYPE_CHECKING:
 
 type Path = tuple[str | int, ...]
 
-#: Seconds that one pattern may spend on one text, with as much again for each megabyte.
 PATTERN_TIMEOUT = 1.0
 
 
@@ -67,13 +67,21 @@ def compile_pattern(pattern: str) -> "regex.Pattern[str]":
         raise ValueError(f"{pattern!r} is not a regular expression: {error}") from None
 
 
-def spans(pattern: str, text: str) -> Iterator[tuple[int, int]]:
+class Budget:
+    """The time that patterns may take over one body: PATTERN_TIMEOUT, and as much again for each megabyte."""
+
+    def __init__(self) -> None:
+        self.left = PATTERN_TIMEOUT
+
+
+def spans(pattern: str, text: str, budget: Budget | None = None) -> Iterator[tuple[int, int]]:
     """Where the pattern matches: its first group if it has one, else all of it."""
-    compiled = compile_pattern(pattern)
+    compiled, budget = compile_pattern(pattern), budget or Budget()
+    budget.left += PATTERN_TIMEOUT * (len(text) + 100) / 1e6
+    started = thread_time()
     try:
-        for found in compiled.finditer(text, timeout=PATTERN_TIMEOUT * (1 + len(text) / 1e6)):
-            start, end = found.span(1 if compiled.groups else 0)
-            if start < end:
-                yield start, end
+        found = list(compiled.finditer(text, timeout=max(budget.left, 0.001)))
     except TimeoutError:
         raise TapelineError(f"the pattern {pattern!r} takes too long: make it backtrack less") from None
+    budget.left -= thread_time() - started
+    return (span for one in found if (span := one.span(1 if compiled.groups else 0))[0] < span[1])

@@ -10,7 +10,7 @@ from tapeline_store._errors import TapelineError
 
 from .. import __version__
 from .._words import say
-from . import calibrate, demo, files, reading, wrappers
+from . import calibrate, demo, files, reading, vault, wrappers
 from .common import FAILED, store_option
 
 
@@ -38,6 +38,7 @@ for command in (
     reading.verify,
     files.import_,
     files.export,
+    vault.vault,
 ):
     cli.add_command(command)
 

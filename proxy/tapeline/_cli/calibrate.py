@@ -6,6 +6,7 @@ import click
 
 from .._words import count, inert, say
 from .common import command_argument, load_run, store_option
+from .vault import replay_secrets
 
 
 @click.command()
@@ -34,9 +35,10 @@ def calibrate(reference: str, save: bool, budget: int, command: tuple[str, ...])
     from .verdict import describe
 
     run, path = load_run(reference), _config.find(Path.cwd())
+    secrets = replay_secrets(run)
 
     def attempt(settings: Settings) -> Attempt:
-        outcome = replay(run, settings, command, quiet=True)
+        outcome = replay(run, settings, command, secrets=secrets, quiet=True)
         if outcome.interrupted:
             raise click.Abort
         return Attempt(outcome.report, outcome.reach)

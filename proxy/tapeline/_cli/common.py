@@ -50,7 +50,7 @@ def open_store(*, writable: bool = False) -> "Store":
 
 
 def is_tape(reference: str) -> bool:
-    return reference.lower().endswith(".tape")
+    return reference.lower().endswith(".tape") or ("." in reference and os.path.isfile(reference))
 
 
 def load_run(reference: str) -> "Run":

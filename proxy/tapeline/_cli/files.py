@@ -7,6 +7,7 @@ import click
 
 from .._words import count, say
 from .common import load_run, load_settings, open_store, store_option
+from .vault import writing_keys
 
 
 @click.command("import")
@@ -17,11 +18,12 @@ def import_(file: Path, name: str | None) -> None:
     """Add a tape, a HAR file, or a vcrpy or go-vcr cassette to the store."""
     from msgspec.structs import replace
 
-    from tapeline_addons._masking.masker import Masker
+    from tapeline_addons._masking.runs import mask_run
     from tapeline_store._formats import load_any
     from tapeline_store._run import check_name, new_id
 
-    run = Masker(load_settings().mask).run(load_any(file))
+    settings = load_settings().mask
+    run = mask_run(load_any(file), settings, *writing_keys(settings))
     name = check_name(name or run.info.name or Path(file.name.removesuffix(".gz")).stem[:100])
     store = open_store(writable=True)
     state = "cut" if run.info.state == "recording" else run.info.state
@@ -45,13 +47,18 @@ def import_(file: Path, name: str | None) -> None:
     required=True,
     help="The file to write, or - for standard output.",
 )
+@click.option("--remask", is_flag=True, help="Apply today's masking rules to what is written.")
 @store_option
-def export(reference: str, form: str | None, output: Path) -> None:
+def export(reference: str, form: str | None, output: Path, remask: bool) -> None:
     """Write a run as a tape for git, or as a HAR file for other tools."""
+    from tapeline_addons._masking.runs import mask_run
     from tapeline_store._files import write_file
     from tapeline_store._formats import WRITERS
 
     run = load_run(reference)
+    if remask:
+        settings = load_settings().mask
+        run = mask_run(run, settings, *writing_keys(settings))
     suffix = output.suffix.lower().lstrip(".")
     parts = WRITERS[form or (suffix if suffix in WRITERS else "tape")](run)
     if str(output) == "-":

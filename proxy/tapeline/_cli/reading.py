@@ -19,7 +19,7 @@ def runs(as_json: bool) -> None:
 
     from . import views
 
-    infos = open_store().runs() if Store.exists(store_folder()) else []
+    infos = open_store().runs() if Store.exists(store_folder()) or store_folder().is_file() else []
     if as_json:
         print_json([views.run_fields(info) for info in infos])
     elif infos:

@@ -2,6 +2,7 @@
 
 import base64
 import shlex
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
@@ -9,6 +10,8 @@ import click
 import msgspec
 
 from tapeline_addons._endings import ending
+from tapeline_addons._masking.rules import DROPPED, UNINSPECTED
+from tapeline_addons._masking.runs import masked_counts
 from tapeline_store._events import Headers
 from tapeline_store._run import Run, RunInfo, Step
 
@@ -33,6 +36,7 @@ def step_fields(run: Run, step: Step) -> dict[str, object]:
         "ended": step.end.t,
         "chunks": len(step.chunks),
         "size": step.size,
+        "masked": _masked(step),
     }
 
 
@@ -44,7 +48,7 @@ def step_in_full(run: Run, step: Step) -> dict[str, object]:
 
 
 def print_runs(infos: Sequence[RunInfo]) -> None:
-    _print_table(
+    print_table(
         ("ID", "NAME", "STARTED", ">STEPS", ">TIME", ">EXIT", "STATE", "TIER", "COMMAND"),
         (
             (
@@ -70,11 +74,13 @@ def print_run(run: Run) -> None:
     click.echo(
         inert(f"run {info.id}{f' ({info.name})' if info.name else ''}: {', '.join(facts)}\n{_origin(info)}")
     )
+    if masked := masked_counts(run):
+        click.echo(inert(_masked_line(masked)))
     if not run.steps:
         return
     click.echo()
     heard = {step.seq: n for n, step in enumerate(sorted(run.steps, key=lambda step: step.delivered.seq), 1)}
-    _print_table(
+    print_table(
         (">SEQ", ">HEARD", ">START", ">TOOK", "STATUS", ">BYTES", "REQUEST"),
         (
             (
@@ -98,7 +104,21 @@ def print_step(run: Run, step: Step) -> None:
         parts.append(_text(f"{head.status} {head.reason}", head.headers, run.body(step.end.body)))
     detail = f": {step.end.detail}" if step.end.detail else ""
     took = f"{count(len(step.chunks), 'chunk')} in {step.end.t - request.t:.3f}s"
-    click.echo(inert("\n\n".join([*parts, f"[{ending(run, step)}{detail}; {took}]"])))
+    click.echo(
+        inert("\n\n".join([*parts, f"[{ending(run, step)}{detail}; {took}; {_masked_line(_masked(step))}]"]))
+    )
+
+
+def _masked(step: Step) -> Counter[str]:
+    return sum((Counter(event.masked) for event in (step.request, step.head, step.end) if event), Counter())
+
+
+def _masked_line(counts: Counter[str]) -> str:
+    masked = [
+        f"{kind} {number:,}" for kind, number in counts.most_common() if kind not in (UNINSPECTED, DROPPED)
+    ]
+    bodies = [f"bodies {kind}: {counts[kind]:,}" for kind in (UNINSPECTED, DROPPED) if counts[kind]]
+    return "; ".join([f"masked: {', '.join(masked) or 'nothing'}", *bodies])
 
 
 def _status(run: Run, step: Step) -> str:
@@ -126,7 +146,7 @@ def _text(first_line: str, headers: Headers, body: bytes) -> str:
     return f"{head}\n\n{body.decode(errors='backslashreplace').replace('\r\n', '\n')}".rstrip()
 
 
-def _print_table(titles: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+def print_table(titles: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     """A title that begins with `>` is set to the right. On a narrow terminal the last column folds."""
     from rich.console import Console
     from rich.table import Table

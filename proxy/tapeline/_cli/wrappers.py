@@ -10,6 +10,7 @@ from tapeline_store._errors import TapelineError
 
 from .._words import count, say
 from .common import DIVERGED, command_argument, load_run, load_settings, open_store, store_option, to_json
+from .vault import key_option, reason_option, replay_secrets, writing_keys
 
 if TYPE_CHECKING:
     from tapeline_addons._settings import Order
@@ -30,6 +31,7 @@ _port_option = click.option(
 @command_argument
 def record(name: str, tape: Path | None, tier: str, port: int, command: tuple[str, ...]) -> int:
     """Run a program, and record its HTTP and HTTPS traffic."""
+    from tapeline_addons._verdict import unsettled_note
     from tapeline_store._files import check_writable, write_file
     from tapeline_store._formats import WRITERS
     from tapeline_store._run import check_name, check_tier
@@ -40,12 +42,17 @@ def record(name: str, tape: Path | None, tier: str, port: int, command: tuple[st
     if tape:
         check_writable(tape)
     store = open_store(writable=True)
-    recording = record(store, settings, command, name=name, tier=tier, port=port)
+    mask_key, keeper = writing_keys(settings.mask)
+    recording = record(
+        store, settings, command, mask_key=mask_key, keeper=keeper, name=name, tier=tier, port=port
+    )
     info = recording.info
     if recording.failure:
         unwritten = f", and {tape} was not written" if tape else ""
         raise TapelineError(f"run {info.label} is incomplete{unwritten}: {recording.failure}")
     say(f"recorded {count(info.steps, 'step')} as run {info.id[:8]}" + (f" ({name})" if name else ""))
+    if info.unsettled:
+        say(f"note: {unsettled_note(info.unsettled)}")
     if not info.steps and not recording.warned:
         say(f"no traffic was seen. {_likely_cause(recording)}")
     if tape and tape.exists() and recording.exit_code and not info.steps:
@@ -87,6 +94,8 @@ def _finite(_: click.Context, __: click.Parameter, value: float | None) -> float
     "--break", "breaks", type=int, metavar="SEQ", multiple=True, help="Pause before this step's answer."
 )
 @click.option("--report", type=click.Path(path_type=Path), metavar="FILE", help="Write the verdict as JSON.")
+@reason_option("--reveal", help="Give the program the vault's originals. REASON goes in the audit log.")
+@key_option
 @_port_option
 @store_option
 @command_argument
@@ -96,6 +105,8 @@ def replay(
     speed: float | None,
     breaks: tuple[int, ...],
     report: Path | None,
+    reveal: str | None,
+    private_key: Path | None,
     port: int,
     command: tuple[str, ...],
 ) -> int:
@@ -113,7 +124,11 @@ def replay(
     run = load_run(reference)
     if order not in (None, "any") and not run.info.ordered:
         say(f"a run imported from {run.info.source} holds no order, so it replays as --order any")
-    outcome = replay(run, load_settings(), command, order=order, speed=speed, breaks=breaks, port=port)
+    settings = load_settings()
+    secrets = replay_secrets(run, reveal, private_key)
+    outcome = replay(
+        run, settings, command, secrets=secrets, order=order, speed=speed, breaks=breaks, port=port
+    )
     found = outcome.report
     for paragraph in describe(found, reference):
         say(paragraph)

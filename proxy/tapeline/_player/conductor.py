@@ -78,7 +78,7 @@ class Conductor:
 
     def request(self, call: Call, connection: int, outlet: Outlet) -> Callable[[], None] | None:
         """Returns what to call if the client hangs up."""
-        if self._matcher.roles.of_request(call.method, call.url) is Role.BACKGROUND:
+        if self._matcher.roles.of_request(call.method, call.url, call.headers) is Role.BACKGROUND:
             reply(outlet, acknowledgement(call.headers))
             return None
         try:

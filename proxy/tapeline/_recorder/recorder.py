@@ -19,6 +19,7 @@ from .._launcher.authority import Authority
 from .._launcher.environment import upstream_roots
 from .._settling.watch import Watch
 from .._sockets import BACKLOG, Listener
+from . import interim
 from .connection import ClientConnection, Shared
 from .routing import Routing
 from .tls import Tls
@@ -28,6 +29,7 @@ from .turns import Turns
 _MOST_BACKLOG = 16 * 2**20
 #: Seconds given to connections to notice that the program has exited.
 _LAST_WORDS = 0.5
+_CLEAR_INTERVAL = 0.05
 _TEN_YEARS = 10 * 365 * 86400
 
 
@@ -51,6 +53,7 @@ class Recorder:
         self._numbers = count(1)
         started = monotonic()
         self._capture = Capture(writer, masker, lambda: monotonic() - started)
+        interim.install()
         tls = Tls(authority, warn)
         # The master is here for the options that the layers read. It never runs.
         master = Master(None)
@@ -60,6 +63,7 @@ class Recorder:
             connection_strategy="lazy",
             http2=False,
             rawtcp=False,
+            validate_inbound_headers=False,  # it is for the client to judge what its server sends
             tcp_timeout=_TEN_YEARS,
             ssl_verify_upstream_trusted_ca=roots_file,
             ssl_verify_upstream_trusted_confdir=roots_folder,
@@ -70,10 +74,12 @@ class Recorder:
 
     async def __aenter__(self) -> Self:
         self._server = await asyncio.start_server(self._serve, sock=self._listener, backlog=BACKLOG)
+        self._clearing = asyncio.create_task(self._clear())
         return self
 
     async def __aexit__(self, *_: object) -> None:
         self._server.close()
+        self._clearing.cancel()
         if self._connections:
             await asyncio.wait(self._connections, timeout=_LAST_WORDS)
         try:
@@ -94,6 +100,14 @@ class Recorder:
         finally:
             del self._connections[task]
 
+    async def _clear(self) -> None:
+        while True:
+            await asyncio.sleep(_CLEAR_INTERVAL)
+            try:
+                self._capture.clear()
+            except Exception as error:
+                self._fail(error)
+
     async def _on_disk(self) -> None:
         await asyncio.wrap_future(self._writer.flush())
 
@@ -108,5 +122,5 @@ class Recorder:
         cause = str(error) if isinstance(error, TapelineError) else f"{type(error).__name__}: {error}"
         if not self.failure:
             self.failure = cause
-            self._warn(f"{cause}. What cannot be recorded is refused, and not sent.")
+            self._warn(f"{cause.rstrip('.')}. A request that cannot be recorded is refused.")
         return cause

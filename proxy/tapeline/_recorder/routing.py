@@ -8,7 +8,7 @@ from mitmproxy.proxy import layer, layers
 from mitmproxy.proxy.layers.http import HTTPMode
 
 from tapeline_addons._endpoints import is_loopback
-from tapeline_addons._mitmproxy import EXCHANGE, UNRECORDED, refuse, was_sent
+from tapeline_addons._mitmproxy import EXCHANGE, UNRECORDED, cause_of, refuse, was_sent
 
 from .._launcher.listeners import OwnServers
 from .parent import Parent, Parents
@@ -53,7 +53,9 @@ class Routing:
             self._servers.address(flow.request.host, flow.request.port)
 
     def error(self, flow: http.HTTPFlow) -> None:
-        if flow.error and flow.client_conn.connected and not was_sent(flow):
+        if cause_of(flow).startswith(("Cannot parse", "HTTP/1 protocol error: illegal")):
+            self._warn(f"{flow.request.host} did not speak valid HTTP: {cause_of(flow)}")
+        elif flow.error and flow.client_conn.connected and not was_sent(flow):
             if "certificate verify failed" in flow.error.msg.lower():
                 self._warn(
                     f"the certificate of {flow.request.host} was not accepted ({flow.error.msg}). If a "

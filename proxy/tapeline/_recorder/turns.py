@@ -10,8 +10,8 @@ from time import monotonic
 
 from .._settling.watch import Watch
 
-#: With more answers than this waiting, taking turns would slow the program. `calibrate` settles such ties.
-_CROWD = 64
+#: Bytes that have waited this many seconds go on without settling, so that a crowd does not slow the program.
+_LONGEST_QUEUE = 2.0
 
 
 class Turns:
@@ -19,7 +19,6 @@ class Turns:
         self._watch = watch
         self._in_flight = in_flight
         self._lock = asyncio.Lock()
-        self._waiting = 0
         self._last: object = None
         self._written = 0.0
         #: How many turns there have been.
@@ -27,13 +26,13 @@ class Turns:
 
     async def take(self, taker: object, asked_at: int) -> None:
         """Forward without a pause when this returns. `asked_at` is the `count` at the taker's request."""
-        self._waiting += 1
-        try:
-            async with self._lock:
-                alone = asked_at == self.count and self._in_flight() <= 1
-                if self._last not in (None, taker) and not alone and self._waiting <= _CROWD:
+        queued = monotonic()
+        async with self._lock:
+            alone = asked_at == self.count and self._in_flight() <= 1
+            if self._last not in (None, taker) and not alone:
+                if monotonic() - queued < _LONGEST_QUEUE:
                     await self._watch.settle(self._written)
-                self._last, self._written = taker, monotonic()
-                self.count += 1
-        finally:
-            self._waiting -= 1
+                else:
+                    self._watch.unsettled += 1
+            self._last, self._written = taker, monotonic()
+            self.count += 1

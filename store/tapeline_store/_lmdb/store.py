@@ -24,7 +24,7 @@ class Store:
     def __init__(self, folder: Path, *, writable: bool = False) -> None:
         self.folder = folder
         if writable:
-            _prepare(folder)
+            prepare(folder)
         elif not self.exists(folder):
             raise StoreError(f"there is no store at {folder}: record a run, or name one with --store")
         self._database = Database(folder, writable=writable)
@@ -143,7 +143,7 @@ class Store:
         return False
 
 
-def _prepare(folder: Path) -> None:
+def prepare(folder: Path) -> None:
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         # A folder that holds other things is the user's: a `*` in it would hide their files from git.

@@ -95,7 +95,14 @@ class RunWriter:
             self._changed.notify()
         return done
 
-    def close(self, *, exit_code: int | None, own_ports: tuple[int, ...] = (), whole: bool = True) -> None:
+    def close(
+        self,
+        *,
+        exit_code: int | None,
+        own_ports: tuple[int, ...] = (),
+        unsettled: int = 0,
+        whole: bool = True,
+    ) -> None:
         """Commit the rest and mark the run. If the store cannot take even the mark, the run reads as cut."""
         with self._changed:
             self._closing = True
@@ -103,7 +110,11 @@ class RunWriter:
         self._thread.join()
         whole = whole and self._failure is None
         self.info = replace(
-            self.info, state="closed" if whole else "incomplete", exit_code=exit_code, own_ports=own_ports
+            self.info,
+            state="closed" if whole else "incomplete",
+            exit_code=exit_code,
+            own_ports=own_ports,
+            unsettled=unsettled,
         )
         try:
             self._database.write(lambda txn: self._put_info(txn, self.info))

@@ -1,0 +1,79 @@
+"""The names under which credentials travel: in headers, parameters, body fields and variables."""
+
+import re
+from collections.abc import Iterator, Mapping
+
+from .._settings import MaskSettings
+from .._text.selectors import Path
+
+_HEADER = re.compile(
+    r"(^|[-_])(authorization|authentication|auth|(api)?key|(auth|access|session|api)?token|secret|password|"
+    r"signature|credentials?|jwt|assertion)$"
+)
+#: Names that end as a credential's do, and say which page, row or attempt is meant.
+_HARMLESS = re.compile(
+    r"^accesscontrol|(page|paging|pagination|next|continuation|cursor|sync|skip|delta|resume|client|request|"
+    r"idempotency|websocket|cache|surrogate|partition|row|routing|sort|public|progress)(token|key)$"
+)
+# From here on, names are compared in lower case with no - or _.
+_CERTAIN = (
+    r"(api|secretaccess|secret|subscription|private)key$|(client|api|app|consumer|webhook|signing|token)secret$|"
+    r"passw(or)?d$|passphrase$|clientassertion$|^(codeverifier|devicecode|authorization)$|"
+    r"(access|auth|authorization|api|refresh|session|security|private|bearer|oauth|bot|subject|actor)token$|^idtoken$"
+)
+_FIELD = re.compile(_CERTAIN)
+#: In a body these also name ordinary things, such as a model's token. Their value has to look made up too.
+_LIKELY = re.compile(r"^(token|secret|jwt|assertion|credentials?|auth|cookie|accesskey(id)?)$")
+_MADE_UP = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[!-~]{16,}")
+_PARAMETER = re.compile(
+    rf"{_CERTAIN}|(access|auth|license|app|user|account|client)key$|token$|secret$|signature$|credentials?$|assertion$|"
+    r"^(key|sig|auth|jwt|pwd|appid|awsaccesskeyid|googleaccessid)$"
+)
+_OAUTH_ONLY = ("code", "assertion")
+_VARIABLE = re.compile(r"(?i)(api_?key|access_key|secret_key|_token|_secret|_password)$")
+SHORTEST_KNOWN = 12
+
+
+class Names:
+    def __init__(self, settings: MaskSettings) -> None:
+        self._more = {_bare(name) for name in settings.credentials}
+        self._keep = {_bare(name) for name in settings.keep}
+
+    def is_kept(self, name: str) -> bool:
+        return _bare(name) in self._keep
+
+    def is_header(self, name: str) -> bool:
+        name = name.lower()
+        return self._is(name, bool(_HEADER.search(name)) and not _HARMLESS.search(_bare(name)))
+
+    def is_parameter(self, name: str, value: str = "") -> bool:
+        bare = _bare(name)
+        if bare == "code":  # OAuth's and Azure Functions', and not a country's
+            return self._is(name, bool(_MADE_UP.fullmatch(value)))
+        return self._is(name, bool(_PARAMETER.search(bare)) and not _HARMLESS.search(bare))
+
+    def may_be_field(self, name: str) -> bool:
+        bare = _bare(name)
+        return self._is(name, bool(_FIELD.search(bare) or _LIKELY.search(bare)) or bare in _OAUTH_ONLY)
+
+    def is_field(self, path: Path, value: str, around: str) -> bool:
+        name = path[-1] if path else None
+        if not isinstance(name, str) or not self.may_be_field(name):
+            return False
+        bare = _bare(name)
+        if bare in self._more or _FIELD.search(bare) or (bare in _OAUTH_ONLY and "grant_type" in around):
+            return True
+        return bool(_LIKELY.search(bare) and _MADE_UP.fullmatch(value))
+
+    def in_variables(self, variables: Mapping[str, str]) -> Iterator[str]:
+        for name, value in variables.items():
+            if self._is(name, bool(_VARIABLE.search(name))) and not value.startswith(("/", "./", "~")):
+                yield value
+
+    def _is(self, name: str, by_default: bool) -> bool:
+        bare = _bare(name)
+        return bare not in self._keep and (by_default or bare in self._more)
+
+
+def _bare(name: str) -> str:
+    return name.lower().replace("-", "").replace("_", "")

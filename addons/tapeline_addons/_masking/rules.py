@@ -1,0 +1,138 @@
+"""What masking looks for in one run, and what it has learned there."""
+
+import hashlib
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import lru_cache, partial
+from urllib.parse import unquote_plus
+
+from .._settings import MaskSettings
+from .._text.rules import Detector, Found, Rules, Span, literal
+from .._text.selectors import Budget, Path, spans
+from . import personal, tokens
+from .names import SHORTEST_KNOWN, Names
+from .shapes import SHAPES
+
+#: The kinds that become tokens. All others are credentials, and are kept nowhere.
+SENSITIVE = ("email", "phone", "card", "path", "pattern")
+UNINSPECTED, DROPPED = "not inspected", "dropped"
+
+#: Told of each sensitive value once: its token, an id that only the key's holder can derive, and the value.
+type Keeper = Callable[[str, bytes, str], None]
+
+_URL_PARAMETER = re.compile(r"[?&;#]([\w.%-]{2,40})=((?:[\w%.~+/=:-]){3,}[\w%=/+-])", re.ASCII)
+_AWS_KEY_ID = re.compile(r"Credential=([^/]+)/")
+_MOST_KNOWN_CREDENTIALS = 256
+_SHORTEST_FOLLOWED = 4
+_REACH = 256
+
+
+class MaskRules(Rules):
+    def __init__(self, settings: MaskSettings, key: bytes, first_number: int, keeper: Keeper | None) -> None:
+        self.names = Names(settings)
+        self.paths = settings.paths
+        self.reach = _REACH if settings.phones or settings.cards or settings.patterns or settings.paths else 0
+        #: By kind, since it was last replaced.
+        self.counts: Counter[str] = Counter()
+        self.budget = Budget()
+        self._drops = settings.uninspected == "drop"
+        self._key = key
+        self._first_number = first_number
+        self._keeper = keeper
+        self._numbers: dict[bytes, int] = {}
+        self._tokens: dict[str, str] = {}
+        self._credentials: dict[str, Detector] = {}
+        self._followed: dict[str, Detector] = {}
+        self._fixed = [
+            *SHAPES,
+            Detector("credential", ("=",), self._parameters),
+            *([personal.emails()] if settings.emails else []),
+            *([personal.cards()] if settings.cards else []),
+            *([personal.phones(settings.phone_region)] if settings.phones else []),
+            *(Detector("pattern", ("",), partial(self._spans, pattern)) for pattern in settings.patterns),
+        ]
+        self._may_name = lru_cache(4096)(self.names.may_be_field)
+
+    def detectors(self) -> Sequence[Detector]:
+        return [*self._fixed, *self._credentials.values(), *self._followed.values()]
+
+    def may_name(self, name: str) -> bool:
+        return self._may_name(name)
+
+    def field(self, path: Path, value: str, around: str) -> str | None:
+        named = path and self._may_name(str(path[-1])) and self.names.is_field(path, value, around)
+        return "credential" if named else None
+
+    def settle(self, text: str, found: list[Found]) -> list[Found]:
+        """Our own output is left alone, and is never cut in two."""
+        reserved = [one.span() for one in tokens.RESERVED.finditer(text)]
+        kept = []
+        for one in found:
+            touched = [(start, end) for start, end in reserved if start < one.end and one.start < end]
+            if not any(start <= one.start and one.end <= end for start, end in touched):
+                start, end = min([one[:2], *touched])[0], max(end for _, end in [one[:2], *touched])
+                kept.append(one._replace(start=start, end=end, value=text[start:end]))
+        return kept
+
+    def notice(self, found: Iterable[Found]) -> bool:
+        return any([self.follow(one.kind, one.value) for one in found if one.kind])  # noqa: C419 (all of them)
+
+    def follow(self, kind: str, value: str) -> bool:
+        """Look for this value everywhere from now on. Returns whether that is new."""
+        if value in self._credentials or value in self._followed or tokens.RESERVED.search(value):
+            return False
+        if kind in ("path", "pattern") and len(value.strip()) >= _SHORTEST_FOLLOWED:
+            self._followed[value] = literal(kind, value)
+        elif kind in ("credential", "password") and len(value) >= SHORTEST_KNOWN and value.split() == [value]:
+            if len(self._credentials) >= _MOST_KNOWN_CREDENTIALS:
+                return self._replace_oldest(value)
+            self._credentials[value] = literal(kind, value, in_binary=True)
+        else:
+            return False
+        return True
+
+    def replacement(self, kind: str, value: str) -> str:
+        self.counts[kind] += 1
+        return self.token(kind, value) if kind in SENSITIVE else self._placeholder(value)
+
+    def token(self, kind: str, value: str) -> str:
+        if value not in self._tokens:
+            token = tokens.token(self._key, kind, value)
+            if self._keeper:
+                self._keeper(token, tokens.value_id(self._key, value), value)
+            self._tokens[value] = token
+        return self._tokens[value]
+
+    def assume(self, token: str, value: str) -> None:
+        """The vault says that this value has this token, whatever key made it."""
+        self._tokens[value] = token
+        self.follow("path", value)
+
+    def uninspected(self, data: bytes) -> bytes:
+        if not self._drops:
+            return data
+        self.counts[DROPPED] = 1
+        # The digest keeps two different uploads from matching.
+        return b"[dropped: %d bytes, sha256 %b]" % (len(data), hashlib.sha256(data).hexdigest().encode())
+
+    def _replace_oldest(self, value: str) -> bool:
+        """A body that holds more credentials than are remembered is not searched again for them."""
+        del self._credentials[next(iter(self._credentials))]
+        self._credentials[value] = literal("credential", value, in_binary=True)
+        return False
+
+    def _placeholder(self, value: str) -> str:
+        # An AWS signature is new on every request; the key id in it says who is calling.
+        identity = found[1] if (found := _AWS_KEY_ID.search(value)) else value
+        name = hashlib.sha256(identity.encode(errors="replace")).digest()
+        return tokens.placeholder(
+            value, self._numbers.setdefault(name, self._first_number + len(self._numbers))
+        )
+
+    def _parameters(self, text: str) -> Iterator[Span]:
+        found = _URL_PARAMETER.finditer(text)
+        return (pair.span(2) for pair in found if self.names.is_parameter(unquote_plus(pair[1]), pair[2]))
+
+    def _spans(self, pattern: str, text: str) -> Iterator[Span]:
+        return spans(pattern, text, self.budget)

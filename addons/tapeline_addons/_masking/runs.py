@@ -1,0 +1,106 @@
+"""Masking over a whole run: one that came from elsewhere, or was recorded under older rules."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+from msgspec.structs import replace
+
+from tapeline_store._events import Chunk, End, Head, Headers, Request, header
+from tapeline_store._log import MemoryLog
+from tapeline_store._run import Run
+
+from .._call import Call
+from .._settings import MaskSettings
+from .._text.rewriter import rewrite
+from .._text.rules import Detector, Rules, matches
+from .command import mask_command
+from .masker import Masker
+from .responses import MaskedBody
+from .rules import DROPPED, SENSITIVE, UNINSPECTED, Keeper
+from .tokens import TOKEN, fingerprint
+
+
+def masked_counts(run: Run) -> Counter[str]:
+    counts: Counter[str] = Counter()
+    for event in run.events:
+        counts.update({} if isinstance(event, Chunk) else event.masked)
+    return counts
+
+
+def count_tokens(counts: Mapping[str, int]) -> int:
+    return sum(counts.get(kind, 0) for kind in SENSITIVE)
+
+
+def mask_run(run: Run, settings: MaskSettings, key: bytes = b"", keeper: Keeper | None = None) -> Run:
+    before = masked_counts(run)
+    # New credentials are numbered clear of the run's own.
+    masker = Masker(
+        settings, key, first_number=before.total() + len(run.info.command) * bool(before) + 1, keeper=keeper
+    )
+    log = MemoryLog()
+    chunks = {step.seq: run.chunks(step) for step in run.steps}
+    bodies: dict[int, MaskedBody] = {}
+    for event in run.events:
+        match event:
+            case Request():
+                with masker.counting(Counter()) as counts:
+                    call = masker.call(Call.recorded(run, event))
+                log.append(
+                    replace(event, url=call.url, headers=call.headers, masked=_sum(event, counts)), call.body
+                )
+            case Head():
+                opaque = run.by_seq[event.step].end.opaque
+                bodies[event.step] = MaskedBody(masker, log, event.headers, opaque=opaque)
+                with masker.counting(Counter()) as counts:
+                    headers = masker.headers(event.headers)
+                log.append(replace(event, headers=headers, masked=_sum(event, counts)))
+            case Chunk():
+                log.append(event)
+                bodies[event.step].add(event, next(chunks[event.step]))
+            case End():
+                body = bodies.pop(event.step, None)
+                end = replace(
+                    event, detail=masker.text(event.detail), masked=_sum(event, body.finish() if body else {})
+                )
+                if body and body.changed:
+                    log.append(replace(end, wire_sizes=()))
+                else:
+                    log.append(end, run.body(event.wire))
+    masked = log.run(replace(run.info, command=mask_command(masker, run.info.command)))
+    if count_tokens(masked_counts(masked)) > count_tokens(before):
+        # With tokens from two keys in it, neither key can verify the run.
+        one_key = key and (not count_tokens(before) or run.info.mask_key == fingerprint(key))
+        masked.info = replace(masked.info, mask_key=fingerprint(key) if one_key else "")
+    return masked
+
+
+def _sum(event: Request | Head | End, more: Mapping[str, int]) -> dict[str, int]:
+    counts = Counter(event.masked) + Counter(more)
+    return {kind: 1 if kind in (UNINSPECTED, DROPPED) else number for kind, number in counts.items()}
+
+
+def tokens_in(run: Run) -> set[str]:
+    collector = _Collector()
+    for step in run.steps:
+        collector.add(step.request.url, step.request.headers, run.body(step.request.body))
+        if step.head:
+            collector.add("", step.head.headers, run.body(step.end.body))
+    return collector.tokens
+
+
+class _Collector(Rules):
+    """Finds tokens under any escapes and in any framing, by rewriting each to itself."""
+
+    def __init__(self) -> None:
+        self.tokens: set[str] = set()
+
+    def add(self, url: str, headers: Headers, body: bytes) -> None:
+        rewrite(["\n".join([url, *(value for _, value in headers)]).encode()], self, "text/plain")
+        rewrite([body], self, header(headers, "content-type"))
+
+    def detectors(self) -> Sequence[Detector]:
+        return [Detector("token", ("",), matches(TOKEN.pattern))]
+
+    def replacement(self, kind: str, value: str) -> str:
+        self.tokens.add(value)
+        return value

@@ -1,0 +1,119 @@
+"""Masking in replay: live requests get the tokens that recorded ones have, as far as can be known."""
+
+import re
+import secrets
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from tapeline_store._run import Run
+
+from .._call import Call
+from .._masking.masker import Masker
+from .._masking.rules import DROPPED
+from .._masking.runs import count_tokens, masked_counts
+from .._masking.tokens import CREDENTIAL, FORMS, TOKEN, fingerprint, value_pattern
+from .._settings import MaskSettings
+from .document import Document, canonical
+
+#: Live credentials are numbered from here, clear of the placeholders that responses hand to the client.
+_FIRST_LIVE_CREDENTIAL = 1_000_001
+_STAND_IN = re.compile(f"({CREDENTIAL}|{TOKEN.pattern})")
+
+
+@dataclass(frozen=True)
+class Secrets:
+    """What a replay may have, and never needs."""
+
+    key: bytes = b""
+    variables: Mapping[str, str] = field(default_factory=dict)
+    #: Values from the vault, by token.
+    originals: Mapping[str, str] = field(default_factory=dict)
+
+
+class Masks:
+    def __init__(self, run: Run, settings: MaskSettings, known: Secrets) -> None:
+        counts = masked_counts(run)
+        # The run says what it was masked for, so it replays where its settings file is not.
+        settings = replace(
+            settings,
+            emails=settings.emails or "email" in counts,
+            phones=settings.phones or "phone" in counts,
+            cards=settings.cards or "card" in counts,
+            uninspected="drop" if DROPPED in counts else "keep",
+        )
+        #: Without the run's key, one value cannot be told from another.
+        self.tokens_are_slots = bool(count_tokens(counts)) and run.info.mask_key != fingerprint(known.key)
+        #: By token: the values that the program has sent, and those that the vault gave.
+        self.originals = dict(known.originals)
+        key = known.key or secrets.token_bytes(32)
+        self._live = Masker(
+            settings, key, first_number=_FIRST_LIVE_CREDENTIAL, keeper=self._keep, variables=known.variables
+        )
+        self._stored = Masker(settings, key, first_number=2 * _FIRST_LIVE_CREDENTIAL)
+        for token, value in known.originals.items():
+            self._live.rules.assume(token, value)
+
+    def live(self, call: Call) -> Call:
+        with self._live.counting(Counter()):
+            return self._live.call(call)
+
+    def stored(self, call: Call) -> Call:
+        with self._stored.counting(Counter()):
+            return self._stored.call(call)
+
+    def like(self, recorded: Document, live: Document) -> Document | None:
+        """The live request, masked in the places where the recorded one is. None if that changes nothing.
+
+        The recorder may have known a value by a rule, a variable or a response that this replay lacks.
+        """
+        masked = replace(
+            live,
+            path=self._follow(recorded.path, live.path),
+            query=self._follow(recorded.query, live.query),
+            headers=self._follow(recorded.headers, live.headers),
+            body=self._follow(recorded.body, live.body),
+        )
+        return None if masked == live else masked
+
+    def _follow(self, old: Any, new: Any) -> Any:
+        if isinstance(old, dict) and isinstance(new, dict):
+            return {name: self._follow(old.get(name), value) for name, value in new.items()}
+        if isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
+            return list(map(self._follow, old, new))
+        if isinstance(old, str) and isinstance(new, str):
+            return new if old == new else self._fill(old, new)
+        if type(old) is int and type(new) in (int, float, msgspec.Raw) and TOKEN.fullmatch(str(old)):
+            filled = self._fill(str(old), canonical(new).decode())
+            return int(filled) if TOKEN.fullmatch(filled) else new
+        return new
+
+    def _fill(self, template: str, text: str) -> str:
+        """All but the template's masked places must be the same."""
+        pieces = _STAND_IN.split(template)
+        if len(pieces) == 1 or not text.startswith(pieces[0]):
+            return text
+        filled, at = pieces[0], len(pieces[0])
+        for number in range(1, len(pieces), 2):
+            stand_in, after = pieces[number : number + 2]
+            end = len(text) - len(after) if number + 2 == len(pieces) else text.find(after, at + 1)
+            value = text[at:end]
+            if end <= at or not text.startswith(after, end):
+                return text
+            if not _STAND_IN.fullmatch(value):
+                if not re.fullmatch(value_pattern(stand_in), value):
+                    return text
+                value = stand_in if stand_in == CREDENTIAL else self._live.rules.token(_kind(stand_in), value)
+            filled, at = filled + value + after, end + len(after)
+        return filled
+
+    def _keep(self, token: str, _: bytes, value: str) -> None:
+        self.originals[token] = value
+
+
+def _kind(token: str) -> str:
+    return next((kind for kind in ("phone", "card") if re.fullmatch(FORMS[kind].token, token)), "path")

@@ -1,0 +1,1 @@
+"""The originals of masked values. docs/security.md describes the files."""
