@@ -177,7 +177,7 @@ def test_a_killed_recorder_leaves_a_cut_run_with_what_it_saw(tapeline, mock):
     @mock
     def _(request, reply):
         reply.start()
-        reply.chunk(b"data: 1\n\n")
+        reply.chunk(b"data:{}\n\n")
         reply.wait_for_hang_up()
 
     program = tapeline.script("for chunk in Client().open('/').chunks(): show(chunk)")
