@@ -6,6 +6,7 @@ from hypothesis import HealthCheck, settings
 
 from support.command import Tapeline
 from support.mock import Mock
+from tapeline import _doctor
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
@@ -33,3 +34,9 @@ def cassettes():
     paths = sorted(Path(os.environ["TAPELINE_TRAFFIC"]).resolve().rglob("*.yaml"))
     assert paths
     return [path for path in paths if "request:" in path.read_text()]
+
+
+@pytest.fixture(scope="session")
+def sealable():
+    if (check := _doctor.seal()).state != "ok":
+        pytest.skip(check.finding)

@@ -32,6 +32,8 @@ def answer(run: Run, step: Step, call: Call, echo: Echo) -> Answer:
         return Answer(0, "", (), iter(()), how)
     status, reason = step.head.status, step.head.reason
     headers = echo.headers(step.head.headers)
+    if step.is_duplex:
+        return Answer(status, reason, headers, run.chunks(step), how)
     if not has_body(call.method, status):
         return Answer(status, reason, headers, (b"" for _ in step.chunks), how)
 
@@ -59,7 +61,7 @@ def answer(run: Run, step: Step, call: Call, echo: Echo) -> Answer:
     declared = header(headers, "content-length")
     if (
         header(headers, "transfer-encoding")
-        or not (declared or run.info.ordered)
+        or (not declared and (step.head.http2 or not run.info.ordered))
         or (declared and wanted and size > _MOST_BUFFERED)
     ):
         headers = _chunked(headers)

@@ -28,5 +28,10 @@ class Call(msgspec.Struct, frozen=True):
         return cls(method.upper(), url, headers, body, opaque=True)
 
     @classmethod
+    def message(cls, url: str, data: bytes) -> "Call":
+        """A client's message is masked and matched as a request with only a body."""
+        return cls("MESSAGE", url, (), data)
+
+    @classmethod
     def recorded(cls, run: Run, request: Request) -> "Call":
         return cls(request.method, request.url, request.headers, run.body(request.body), request.opaque)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from tapeline_store._codings import CodingError, Decoder, codings
-from tapeline_store._events import Chunk, End, Ending, Head, Headers, Request, header
+from tapeline_store._events import Chunk, End, Ending, Form, Head, Headers, Message, Request, header
 from tapeline_store._log import Log
 
 from ._call import Call
@@ -41,7 +41,7 @@ class Capture:
             ),
             call.body,
         )
-        self.open[seq] = Exchange(self, seq)
+        self.open[seq] = Exchange(self, seq, call.url)
         return self.open[seq]
 
     def stamp(self) -> tuple[int, float]:
@@ -62,8 +62,9 @@ class Capture:
 class Exchange:
     """The response side of one step."""
 
-    def __init__(self, capture: Capture, step: int) -> None:
+    def __init__(self, capture: Capture, step: int, url: str) -> None:
         self.step = step
+        self._url = url
         self._capture = capture
         self._decoder: Decoder | None = None
         self._headers: Headers = ()
@@ -77,7 +78,7 @@ class Exchange:
     def ended(self) -> bool:
         return self.step not in self._capture.open
 
-    def head(self, status: int, reason: str, headers: Headers) -> None:
+    def head(self, status: int, reason: str, headers: Headers, *, http2: bool = False) -> None:
         if status == 206 and codings(headers):  # a range of the encoded bytes cannot be decoded by itself
             self._opaque = True
         elif names := codings(headers):
@@ -97,18 +98,26 @@ class Exchange:
                 status=status,
                 reason=reason,
                 headers=self._headers,
+                http2=http2,
                 masked=dict(masked),
             )
         )
 
-    def chunk(self, data: bytes) -> None:
+    def message(self, form: Form, data: bytes) -> None:
+        """From the client."""
+        with self._capture.masker.counting(Counter()) as masked:
+            data = self._capture.masker.call(Call.message(self._url, data)).body
+        seq, t = self._capture.stamp()
+        self._capture.log.append(Message(seq=seq, t=t, step=self.step, form=form, masked=dict(masked)), data)
+
+    def chunk(self, data: bytes, form: Form | None = None) -> None:
         decoded = self._decode(data)
         capture = self._capture
         body = self._body = self._body or MaskedBody(
             capture.masker, capture.log, self._headers, opaque=self._opaque
         )
         seq, t = capture.stamp()
-        capture.log.append(chunk := Chunk(seq=seq, t=t, step=self.step))
+        capture.log.append(chunk := Chunk(seq=seq, t=t, step=self.step, form=form))
         with self._masking():
             body.add(chunk, decoded)
 
@@ -117,7 +126,7 @@ class Exchange:
             with self._masking():
                 self._body.clear()
 
-    def end(self, how: Ending, detail: str = "") -> None:
+    def end(self, how: Ending, detail: str = "", trailers: Headers = ()) -> None:
         if self.ended:
             return
         with self._masking():
@@ -125,7 +134,7 @@ class Exchange:
         if self._undecodable:
             how, detail = "reset", self._undecodable
         with self._capture.masker.counting(Counter()):
-            detail = self._capture.masker.text(detail)
+            detail, trailers = self._capture.masker.text(detail), self._capture.masker.headers(trailers)
         wire = [] if self._body and self._body.changed else self._wire or []
         del self._capture.open[self.step]
         seq, t = self._capture.stamp()
@@ -135,6 +144,7 @@ class Exchange:
             step=self.step,
             how=how,
             detail=detail,
+            trailers=trailers,
             opaque=self._opaque,
             wire_sizes=tuple(map(len, wire)),
             masked=masked,

@@ -6,7 +6,7 @@ import msgspec
 
 from ._settings import Order, SlotRule
 
-type Kind = Literal["changed", "used_up", "never_recorded", "ambiguous", "stalled", "unplayed"]
+type Kind = Literal["changed", "used_up", "never_recorded", "ambiguous", "stalled", "blocked", "unplayed"]
 
 
 class Change(msgspec.Struct, frozen=True, kw_only=True):
@@ -49,6 +49,10 @@ class Report(msgspec.Struct, frozen=True, kw_only=True):
     #: The program's own.
     exit_code: int
     order: Order
+    #: The program had no route out.
+    sealed: bool
+    #: It was sealed, and no port was let through.
+    hermetic: bool
     #: Steps outside background traffic, and how many of them were asked for.
     steps: int
     played: int

@@ -49,6 +49,13 @@ class Endpoints:
         values = (method, target.host, str(target.port), target.path)
         return any(all(map(re.Pattern.match, parts, values)) for parts in self._patterns)
 
+    def names_host(self, host: str, port: int | None) -> bool:
+        """Whether a pattern is about this host in particular, and not about a path on any."""
+        return any(
+            hosts.match(host) and not hosts.match("") and (port is None or ports.match(str(port)))
+            for _, hosts, ports, _ in self._patterns
+        )
+
 
 def _compile(pattern: str) -> list[re.Pattern[str]]:
     found = _FORM.fullmatch(pattern.strip())

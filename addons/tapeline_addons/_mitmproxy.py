@@ -6,8 +6,7 @@ from functools import partial
 
 from mitmproxy import http
 
-from tapeline_store._errors import TapelineError
-from tapeline_store._events import Ending, Headers
+from tapeline_store._events import Ending, Form, Headers
 
 from ._call import PROXY_HEADERS, Call
 from ._capture import Capture, Exchange
@@ -19,6 +18,8 @@ EXCHANGE = "tapeline.exchange"
 UNRECORDED = "tapeline.unrecorded"
 CONNECTION = "tapeline.connection"
 WAS_RESET = "tapeline.was_reset"
+
+_NO_CLOSE_FRAME = 1006
 
 
 class RecordAddon:
@@ -37,10 +38,8 @@ class RecordAddon:
         request = flow.request
         if flow.response is None and not flow.metadata.get(UNRECORDED):
             try:
-                if "websocket" in request.headers.get("upgrade", "").lower():
-                    raise TapelineError(f"{request.host} was asked for a WebSocket, which cannot be recorded")
                 call = Call.from_wire(
-                    request.method, url_of(flow), _pairs(request), request.raw_content or b""
+                    request.method, url_of(flow), pairs(request.headers), request.raw_content or b""
                 )
                 flow.metadata[EXCHANGE] = self._capture.request(call, flow.metadata[CONNECTION])
                 await self._on_disk()
@@ -48,7 +47,9 @@ class RecordAddon:
                 refuse(flow, f"this request was not sent, because it cannot be recorded: {self._fail(error)}")
             for name in [name for name in request.headers if name.lower().startswith("x-tapeline-")]:
                 del request.headers[name]
-        for name in PROXY_HEADERS:
+        # Upgrading to HTTP/2 in the clear is optional for a server, and mitmproxy cannot follow it.
+        h2c = ("upgrade", "http2-settings", "connection") if request.headers.get("upgrade") == "h2c" else ()
+        for name in (*PROXY_HEADERS, *h2c):
             request.headers.pop(name, None)
 
     def responseheaders(self, flow: http.HTTPFlow) -> None:
@@ -57,15 +58,47 @@ class RecordAddon:
         # A response that already has its content is our own refusal.
         if response.raw_content is None:
             response.stream = partial(self._stream, flow)
-            self._keep(flow, lambda step: step.head(response.status_code, response.reason, _pairs(response)))
+            self._keep(
+                flow,
+                lambda step: step.head(
+                    response.status_code, response.reason, pairs(response.headers), http2=response.is_http2
+                ),
+            )
 
     def response(self, flow: http.HTTPFlow) -> None:
-        self._keep(flow, lambda step: step.end("reset" if flow.metadata.get(WAS_RESET) else "complete"))
+        if flow.response and not flow.websocket:
+            how: Ending = "reset" if flow.metadata.get(WAS_RESET) else "complete"
+            self._keep(flow, partial(Exchange.end, how=how, trailers=pairs(flow.response.trailers)))
+
+    async def websocket_message(self, flow: http.HTTPFlow) -> None:
+        assert flow.websocket
+        message = flow.websocket.messages.pop()
+        form: Form = "text" if message.is_text else "binary"
+        if not message.from_client:
+            self._keep(flow, lambda step: step.chunk(message.content, form))
+        elif not flow.metadata.get(UNRECORDED):
+            try:
+                flow.metadata[EXCHANGE].message(form, message.content)
+                await self._on_disk()
+            except Exception:
+                message.drop()
+                raise
+
+    def websocket_end(self, flow: http.HTTPFlow) -> None:
+        socket = flow.websocket
+        assert socket
+        if socket.closed_by_client or socket.close_code == _NO_CLOSE_FRAME:
+            self._keep(flow, lambda step: step.end("left" if socket.closed_by_client else "reset"))
+        else:
+            self._keep(
+                flow, lambda step: step.chunk(f"{socket.close_code} {socket.close_reason}".encode(), "close")
+            )
+            self._keep(flow, lambda step: step.end("complete"))
 
     def error(self, flow: http.HTTPFlow) -> None:
         how: Ending = "reset" if flow.response or was_sent(flow) else "failed"
         detail = cause_of(flow)
-        if not flow.client_conn.connected:
+        if not flow.client_conn.connected or detail.startswith("stream reset by client"):
             how, detail = "left", ""
         self._keep(flow, lambda step: step.end(how, detail))
         # Otherwise mitmproxy answers 502, and the client would take that for the server's word.
@@ -110,5 +143,8 @@ def url_of(flow: http.HTTPFlow) -> str:
     return absolute_url(request.scheme, host, request.port, request.data.path)
 
 
-def _pairs(message: http.Message) -> Headers:
-    return tuple((name.decode("latin-1"), value.decode("latin-1")) for name, value in message.headers.fields)
+def pairs(headers: http.Headers | None) -> Headers:
+    return tuple(
+        (name.decode("latin-1"), value.decode("latin-1"))
+        for name, value in (headers.fields if headers else ())
+    )

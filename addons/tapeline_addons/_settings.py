@@ -85,6 +85,13 @@ class ReplaySettings(_Table, frozen=True, kw_only=True):
     patience: Annotated[float, msgspec.Meta(gt=0, le=86400)] = 30
 
 
+class SealSettings(_Table, frozen=True, kw_only=True):
+    #: True is `--seal`, and false `--no-seal`.
+    required: bool | None = None
+    #: Loopback ports on which the program reaches this machine's real servers.
+    allow_ports: tuple[Annotated[int, msgspec.Meta(gt=0, lt=65536)], ...] = ()
+
+
 class Calibration(_Table, frozen=True, kw_only=True):
     """How one run is to be replayed, where its log alone is not enough."""
 
@@ -98,5 +105,6 @@ class Settings(_Table, frozen=True, kw_only=True):
     match: MatchSettings = MatchSettings()
     mask: MaskSettings = MaskSettings()
     replay: ReplaySettings = ReplaySettings()
+    seal: SealSettings = SealSettings()
     #: By run id.
     runs: dict[str, Calibration] = {}

@@ -1,5 +1,7 @@
 """Gathers what a replay finds, and makes its report."""
 
+from collections.abc import Sequence
+
 from ._divergence import Divergence, Report, Unplayed
 from ._endpoints import Target, is_loopback
 from ._matching.matcher import Matcher
@@ -35,6 +37,13 @@ class Verdict:
         if len(self._divergences) < _MOST_KEPT:
             self._divergences.append(divergence)
 
+    def blocked(self, attempt: Divergence, local_port: int | None = None) -> None:
+        """On loopback it may be a knock at a server of the program's own that is still starting."""
+        if local_port is not None:
+            self._knocks.setdefault(local_port, attempt)
+        elif attempt not in self._divergences:
+            self.diverge(attempt)
+
     def note(self, text: str) -> None:
         if len(self._notes) < _MOST_KEPT:
             self._notes[text] = None
@@ -47,7 +56,9 @@ class Verdict:
         self._knocks.setdefault(target.port, miss)
         return True
 
-    def report(self, exit_code: int, order: Order, own_ports: set[int]) -> Report:
+    def report(
+        self, exit_code: int, order: Order, own_ports: set[int], *, sealed: bool, allowed_ports: Sequence[int]
+    ) -> Report:
         info = self._matcher.run.info
         divergences = self._divergences + [
             miss for port, miss in self._knocks.items() if port not in own_ports
@@ -55,6 +66,12 @@ class Verdict:
         unplayed = [
             Unplayed(step.seq, step.request.method, step.request.url) for step in self._matcher.unplayed()
         ]
+        unplayed += [Unplayed(message.seq, "MESSAGE", url) for message, url in self._matcher.unsaid()]
+        if allowed_ports:
+            ports = ", ".join(map(str, allowed_ports))
+            self.note(
+                f"this replay was not hermetic: the program could reach the real servers on port {ports}"
+            )
         if unplayed and not divergences:
             seq, method, url = unplayed[0].seq, unplayed[0].method, unplayed[0].url
             message = f"step {seq}, {method} {url}, was never asked for"
@@ -82,6 +99,8 @@ class Verdict:
             verdict="diverged" if divergences else "clean",
             exit_code=exit_code,
             order=order,
+            sealed=sealed,
+            hermetic=sealed and not allowed_ports,
             steps=len(self._matcher.steps),
             played=self._matcher.played,
             unverified=unverified,

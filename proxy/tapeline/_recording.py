@@ -1,30 +1,29 @@
 """Runs a program behind the recorder."""
 
+import asyncio
 import secrets
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from os import environ
 
+from tapeline_addons._endpoints import is_loopback
 from tapeline_addons._masking.command import mask_command
 from tapeline_addons._masking.masker import Masker
 from tapeline_addons._masking.rules import Keeper
 from tapeline_addons._masking.tokens import fingerprint
 from tapeline_addons._settings import Settings
-from tapeline_store._errors import StoreError
+from tapeline_store._errors import StoreError, TapelineError
 from tapeline_store._lmdb.store import Store
 from tapeline_store._run import RunInfo, new_id, now
 
-from ._launcher.authority import Authority
-from ._launcher.child import Child
+from ._launcher.bypass import watch_for_bypass
 from ._launcher.environment import environment, inherited_roots, own_hash_seed
-from ._launcher.listeners import OwnServers
+from ._launcher.seal import Seal
+from ._launcher.stage import Stage
 from ._recorder.recorder import Recorder
 from ._recorder.routing import Routing
 from ._settling import loop
-from ._settling.probes import probe
-from ._settling.watch import Watch
-from ._sockets import listen, port_of
 from ._words import Warnings
 
 
@@ -37,6 +36,16 @@ class Recording:
     warned: bool
 
 
+class _Anywhere:
+    """A transparent recording catches every connection."""
+
+    def resolves(self, name: str) -> bool:
+        return True
+
+    def accepts(self, names: list[str], port: int) -> str:
+        return names[0] if is_loopback(names[0]) else names[-1]
+
+
 def record(
     store: Store,
     settings: Settings,
@@ -46,6 +55,7 @@ def record(
     keeper: Keeper | None = None,
     name: str = "",
     tier: str = "routine",
+    transparent: bool = False,
     port: int = 0,
 ) -> Recording:
     masker, warn = Masker(settings.mask, mask_key, keeper=keeper, variables=environ), Warnings()
@@ -60,18 +70,28 @@ def record(
         mask_key=fingerprint(mask_key) if mask_key else "",
     )
     with ExitStack() as stack:
-        child = stack.enter_context(Child(command))
-        listener = stack.enter_context(listen(port))
-        authority = stack.enter_context(Authority(inherited_roots()))
-        variables = environment(port_of(listener), authority.bundle, info.hash_seed)
-        watch = Watch(probe(lambda: child.pid))
-        servers = OwnServers(watch.pids)
-        routing = Routing(port_of(listener), servers, warn)
+        allowed = settings.seal.allow_ports
+        stage = Stage(
+            stack, command, port=port, seal=transparent, allowed_ports=allowed, other_roots=inherited_roots()
+        )
+        child, watch, servers = stage.child, stage.watch, stage.servers
+        if transparent and child.notices is None:
+            raise TapelineError("--transparent needs seccomp notifications, which are not to be had here")
+        variables = environment(stage.port, stage.authority.bundle, info.hash_seed)
+        routing = Routing(stage, allowed, warn)
+        direct = Seal(child, stage.port, servers, _Anywhere())
         writer = store.start(info)
 
         async def main() -> tuple[int, str]:
-            async with Recorder(listener, writer, masker, authority, routing, watch, warn) as recorder:
-                exit_code = await child.run(variables)
+            async with Recorder(stage, writer, masker, routing, direct.destination, warn) as recorder:
+                if transparent:
+                    direct.start(stack, recorder.fail)
+                else:
+                    watching = asyncio.create_task(watch_for_bypass(watch.pids, servers, set(allowed), warn))
+                # Left running inside the namespace, a process would have no network.
+                exit_code = await child.run(variables, ends_all=transparent)
+                if not transparent:
+                    watching.cancel()
             return exit_code, recorder.failure
 
         try:

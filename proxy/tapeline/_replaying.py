@@ -7,25 +7,23 @@ from dataclasses import dataclass
 from itertools import count
 
 from tapeline_addons._divergence import Report
+from tapeline_addons._escapes import Escapes
 from tapeline_addons._matching.masks import Secrets
 from tapeline_addons._matching.matcher import Matcher
 from tapeline_addons._settings import Calibration, Order, Settings
 from tapeline_addons._verdict import Verdict
 from tapeline_store._run import Run
 
-from ._launcher.authority import Authority
-from ._launcher.child import Child
 from ._launcher.environment import environment
-from ._launcher.listeners import OwnServers
-from ._launcher.relay import Relay
+from ._launcher.seal import Seal
+from ._launcher.stage import Stage
 from ._player.breakpoints import Breakpoints
 from ._player.conductor import Conductor, Manner
 from ._player.connection import Connection, Shared
 from ._player.patience import Patience
 from ._settling import loop
-from ._settling.probes import probe
-from ._settling.watch import Watch
-from ._sockets import BACKLOG, listen, port_of
+from ._sockets import BACKLOG
+from ._words import say
 
 
 @dataclass(frozen=True)
@@ -46,6 +44,7 @@ def replay(
     order: Order | None = None,
     speed: float | None = None,
     breaks: Sequence[int] = (),
+    seal: bool | None = None,
     port: int = 0,
     quiet: bool = False,
 ) -> Outcome:
@@ -57,26 +56,46 @@ def replay(
     with ExitStack() as stack:
         pause = stack.enter_context(Breakpoints(run, breaks)).pause if breaks else None
         manner = Manner(order, speed or saved.speed, saved.ties, pause)
-        child = stack.enter_context(Child(command, quiet=quiet))
-        listener = stack.enter_context(listen(port))
-        port = port_of(listener)
-        authority = stack.enter_context(Authority())
+        seal = settings.seal.required if seal is None else seal
+        allowed = settings.seal.allow_ports
+        stage = Stage(stack, command, port=port, seal=seal, allowed_ports=allowed, quiet=quiet)
+        child, watch, servers = stage.child, stage.watch, stage.servers
+        if not stage.sealed and not quiet:
+            why = (
+                f"no seal is possible here ({stage.unsealable})"
+                if stage.unsealable
+                else "this replay is not sealed"
+            )
+            say(f"{why}, so a client that ignores HTTPS_PROXY could reach the network")
+        elif stage.sealed and child.notices is None:
+            verdict.note(
+                "connections that go around the proxy were blocked, but could not be served or reported"
+            )
         # With no roots but ours, most clients that go around the proxy fail to reach a real server.
-        variables = environment(port, authority.bundle, run.info.hash_seed)
-        variables["SSL_CERT_DIR"] = str(authority.bundle.parent)
-        watch = Watch(probe(lambda: child.pid))
-        servers = OwnServers(watch.pids)
-        patience = Patience(watch, settings.replay.patience, lambda: servers.talks_elsewhere(port))
+        variables = environment(stage.port, stage.authority.bundle, run.info.hash_seed)
+        variables["SSL_CERT_DIR"] = str(stage.authority.bundle.parent)
+        patience = Patience(watch, settings.replay.patience, lambda: bool(allowed or servers.strangers()))
         conductor = Conductor(matcher, verdict, manner, watch, patience)
-        shared = Shared(conductor, Relay(servers), authority.context, verdict.note, set())
+        direct = Seal(child, stage.port, servers, Escapes(matcher, verdict, settings))
+        shared = Shared(
+            stage.port,
+            conductor,
+            stage.relay,
+            stage.authority.context,
+            direct.destination,
+            verdict.note,
+            set(),
+        )
 
         async def main() -> int:
             numbers = count(1)
             server = await asyncio.get_running_loop().create_server(
-                lambda: Connection(shared, next(numbers)), sock=listener, backlog=BACKLOG
+                lambda: Connection(shared, next(numbers)), sock=stage.listener, backlog=BACKLOG
             )
+            if stage.sealed:
+                direct.start(stack, conductor.fail)
             conductor.start()
-            exit_code = await child.run(variables)
+            exit_code = await child.run(variables, ends_all=True)
             await loop.quiet()  # a request sent just before the exit still counts
             server.close()
             for connection in list(shared.open):
@@ -91,4 +110,5 @@ def replay(
         verdict.note(
             f"part of the program was still busy at {deliveries}, and may have heard in another order"
         )
-    return Outcome(verdict.report(exit_code, order, servers.ports), verdict.reach, child.interrupted)
+    report = verdict.report(exit_code, order, servers.ports, sealed=stage.sealed, allowed_ports=allowed)
+    return Outcome(report, verdict.reach, child.interrupted)

@@ -4,7 +4,9 @@ import asyncio
 import os
 import socket
 import struct
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 
 from tapeline_store._errors import TapelineError
 
@@ -15,10 +17,15 @@ BACKLOG = 4096
 type Listener = socket.socket
 
 
-def listen(port: int) -> Listener:
-    """On loopback. Port 0 takes a free one."""
+def proxy_url(port: int) -> str:
+    return f"http://{LOOPBACK}:{port}"
+
+
+def listen(port: int, make: Callable[[int, int], Listener] | None = None) -> Listener:
+    """On loopback. Port 0 takes a free one. `make` gives a socket in another namespace."""
     # asyncio switches off Nagle's algorithm only on a socket that names its protocol.
-    listener = socket.socket(socket.AF_INET, socket.SOCK_STREAM, socket.IPPROTO_TCP)
+    make = make or partial(socket.socket, proto=socket.IPPROTO_TCP)
+    listener = make(socket.AF_INET, socket.SOCK_STREAM)
     try:
         listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         listener.bind((LOOPBACK, port))

@@ -11,6 +11,9 @@ type Headers = tuple[tuple[str, str], ...]
 #: `open`: the recording stopped first.
 type Ending = Literal["complete", "reset", "left", "failed", "open"]
 
+#: What a message on a WebSocket is. A `close` holds its code, a space and its reason.
+type Form = Literal["text", "binary", "close"]
+
 Count = Annotated[int, msgspec.Meta(ge=0)]
 #: How many values of each kind were masked.
 Masked = dict[str, Count]
@@ -47,6 +50,8 @@ class Head(_Event, frozen=True, kw_only=True, tag="head"):
     status: Annotated[int, msgspec.Meta(ge=100, le=999)]
     reason: str = ""
     headers: Headers = ()
+    #: HTTP/2 frames a body itself, so these headers may not say how it ends.
+    http2: bool = False
     masked: Masked = {}
 
 
@@ -55,12 +60,24 @@ class Chunk(_Event, frozen=True, kw_only=True, tag="chunk"):
 
     step: int
     size: Count = 0
+    #: After a 101, each chunk is one message from the server.
+    form: Form | None = None
+
+
+class Message(_Event, frozen=True, kw_only=True, tag="message"):
+    """A message from the client, after a 101."""
+
+    step: int
+    form: Form = "text"
+    body: str = ""
+    masked: Masked = {}
 
 
 class End(_Event, frozen=True, kw_only=True, tag="end"):
     step: int
     how: Ending = "complete"
     detail: str = ""
+    trailers: Headers = ()
     #: SHA-256 of all the step's chunks together.
     body: str = ""
     opaque: bool = False
@@ -72,7 +89,7 @@ class End(_Event, frozen=True, kw_only=True, tag="end"):
     masked: Masked = {}
 
 
-type Event = Request | Head | Chunk | End
+type Event = Request | Head | Chunk | Message | End
 
 
 def header(headers: Headers, name: str) -> str:

@@ -5,7 +5,7 @@ from typing import Protocol
 
 from msgspec.structs import replace
 
-from ._events import Chunk, End, Event, Request
+from ._events import Chunk, End, Event, Message, Request
 from ._run import Run, RunInfo, digest
 
 
@@ -13,7 +13,7 @@ class Log(Protocol):
     """Takes events in order of `seq`, and fills in their sizes and digests."""
 
     def append(self, event: Event, content: bytes = b"") -> None:
-        """`content` is a request's body, or an end's wire bytes. A chunk's comes by `attach`."""
+        """`content` is a request's or message's body, or an end's wire bytes. A chunk's is attached."""
 
     def attach(self, chunk: Chunk, data: bytes) -> None:
         """Give a logged chunk its bytes: in order within its step, and before the step's end."""
@@ -30,7 +30,7 @@ class MemoryLog:
         return len(self._events) + 1
 
     def append(self, event: Event, content: bytes = b"") -> None:
-        if isinstance(event, Request):
+        if isinstance(event, Request | Message):
             event = replace(event, body=self._keep(content))
         elif isinstance(event, End):
             body = b"".join(self._open.pop(event.step, ()))

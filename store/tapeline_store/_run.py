@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 import msgspec
 
 from ._errors import FormatError, TapelineError
-from ._events import Chunk, End, Event, Head, Request
+from ._events import Chunk, End, Event, Head, Message, Request
 
 
 class RunInfo(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -90,6 +90,11 @@ class Step(msgspec.Struct, frozen=True):
     head: Head | None
     chunks: tuple[Chunk, ...]
     end: End
+    messages: tuple[Message, ...] = ()
+
+    @property
+    def is_duplex(self) -> bool:
+        return self.head is not None and self.head.status == 101
 
     @property
     def seq(self) -> int:
@@ -131,8 +136,10 @@ class Run:
     def verify(self) -> None:
         """Read every body to its end, which checks it. Raises FormatError."""
         for step in self.steps:
-            request = self.bodies.read(step.request.body) if step.request.body else ()
-            for _ in chain(request, self.chunks(step), self.wire_chunks(step)):
+            sent = map(
+                self.bodies.read, filter(None, [step.request.body, *(one.body for one in step.messages)])
+            )
+            for _ in chain(*sent, self.chunks(step), self.wire_chunks(step)):
                 pass
 
     def _cut(self, digest: str, sizes: Iterable[int]) -> Iterator[bytes]:
@@ -155,6 +162,7 @@ def _group(events: Sequence[Event]) -> list[Step]:
     requests: dict[int, Request] = {}
     heads: dict[int, Head] = {}
     chunks: dict[int, list[Chunk]] = {}
+    messages: dict[int, list[Message]] = {}
     steps: list[Step] = []
     for seq, event in enumerate(events, 1):
         if event.seq != seq:
@@ -168,9 +176,19 @@ def _group(events: Sequence[Event]) -> list[Step]:
             heads[event.step] = event
         elif isinstance(event, Chunk) and event.step in heads:
             chunks[event.step].append(event)
+        elif isinstance(event, Message) and event.step in heads:
+            messages.setdefault(event.step, []).append(event)
         elif isinstance(event, End) and (event.step in heads or event.how != "complete"):
             step = event.step
-            steps.append(Step(requests.pop(step), heads.pop(step, None), tuple(chunks.pop(step)), event))
+            steps.append(
+                Step(
+                    requests.pop(step),
+                    heads.pop(step, None),
+                    tuple(chunks.pop(step)),
+                    event,
+                    tuple(messages.pop(step, ())),
+                )
+            )
         else:
             raise FormatError(f"event {seq} is out of place in step {event.step}")
     if requests:

@@ -34,7 +34,7 @@ def test_an_sdk_replays_with_other_keys(tapeline, mock, sdk):
     replayed = tapeline.replay(agent("sdks", sdk), run="run.tape", env=OTHER_KEYS)
 
     assert replayed.stdout == recorded
-    assert (replayed.report["played"], replayed.report["notes"]) == (STEPS[sdk], [])
+    assert (replayed.report["played"], replayed.report["unverified"]) == (STEPS[sdk], 0)
     tape = (tapeline.folder / "run.tape").read_text()
     assert not [name for name in OTHER_KEYS if tapeline.env[name] in tape]
 

@@ -24,7 +24,7 @@ AUTHORITY = trustme.CA()
 
 
 @cache
-def _context(host):
+def server_context(host):
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     AUTHORITY.issue_cert(host).configure_cert(context)
     return context
@@ -136,7 +136,7 @@ class Mock(socketserver.ThreadingTCPServer):
 
     def _converse(self, sock, host, tunnel):
         if sock.recv(1, socket.MSG_PEEK) == b"\x16":
-            sock = _context(host).wrap_socket(sock, server_side=True)
+            sock = server_context(host).wrap_socket(sock, server_side=True)
         with sock:
             while request := _read(sock, tunnel):
                 reply = Reply(sock)

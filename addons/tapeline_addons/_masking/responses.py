@@ -23,7 +23,10 @@ class MaskedBody:
 
     def add(self, chunk: Chunk, data: bytes) -> None:
         self._waiting.append(chunk)
-        self._rewriter.feed(data)
+        if chunk.form:
+            self._rewriter.feed_message(data, is_binary=chunk.form == "binary")
+        else:
+            self._rewriter.feed(data)
         if self._rewriter.is_due:
             self.clear()
 

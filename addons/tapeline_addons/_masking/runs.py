@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
-from tapeline_store._events import Chunk, End, Head, Headers, Request, header
+from tapeline_store._events import Chunk, End, Head, Headers, Message, Request, header
 from tapeline_store._log import MemoryLog
 from tapeline_store._run import Run
 
@@ -57,10 +57,17 @@ def mask_run(run: Run, settings: MaskSettings, key: bytes = b"", keeper: Keeper 
             case Chunk():
                 log.append(event)
                 bodies[event.step].add(event, next(chunks[event.step]))
+            case Message():
+                with masker.counting(Counter()) as counts:
+                    call = masker.call(Call.message(run.by_seq[event.step].request.url, run.body(event.body)))
+                log.append(replace(event, masked=_sum(event, counts)), call.body)
             case End():
                 body = bodies.pop(event.step, None)
                 end = replace(
-                    event, detail=masker.text(event.detail), masked=_sum(event, body.finish() if body else {})
+                    event,
+                    detail=masker.text(event.detail),
+                    trailers=masker.headers(event.trailers),
+                    masked=_sum(event, body.finish() if body else {}),
                 )
                 if body and body.changed:
                     log.append(replace(end, wire_sizes=()))
@@ -74,7 +81,7 @@ def mask_run(run: Run, settings: MaskSettings, key: bytes = b"", keeper: Keeper 
     return masked
 
 
-def _sum(event: Request | Head | End, more: Mapping[str, int]) -> dict[str, int]:
+def _sum(event: Request | Head | Message | End, more: Mapping[str, int]) -> dict[str, int]:
     counts = Counter(event.masked) + Counter(more)
     return {kind: 1 if kind in (UNINSPECTED, DROPPED) else number for kind, number in counts.items()}
 
@@ -83,7 +90,10 @@ def tokens_in(run: Run) -> set[str]:
     collector = _Collector()
     for step in run.steps:
         collector.add(step.request.url, step.request.headers, run.body(step.request.body))
-        if step.head:
+        if step.is_duplex:
+            for data in (*run.chunks(step), *(run.body(message.body) for message in step.messages)):
+                collector.add("", (), data)
+        elif step.head:
             collector.add("", step.head.headers, run.body(step.end.body))
     return collector.tokens
 

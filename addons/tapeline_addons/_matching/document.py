@@ -47,6 +47,8 @@ def document(call: Call, key_headers: Collection[str]) -> Document:
     }
     if (host := header(call.headers, "host").lower()) and not host.lstrip("[").startswith(target.host):
         headers["host"] = host
+    if "websocket" in header(call.headers, "upgrade").lower():
+        headers["upgrade"] = "websocket"
     return Document(
         call.method,
         target.host,

@@ -8,7 +8,7 @@ from math import inf
 
 from msgspec.structs import replace
 
-from tapeline_store._events import header
+from tapeline_store._events import Message, header
 from tapeline_store._run import Run, Step
 
 from .._call import Call
@@ -20,6 +20,7 @@ from .._settings import Settings, SlotRule
 from . import misses
 from .bindings import Bindings
 from .builtin import KEY_HEADERS
+from .conversation import Conversation
 from .document import Document
 from .echo import Echo
 from .masks import Masks, Secrets
@@ -58,7 +59,7 @@ class Match:
 class Matcher:
     def __init__(self, run: Run, settings: Settings, secrets: Secrets | None = None) -> None:
         self.run = run
-        self.roles = Roles(settings.match)
+        self.roles = Roles(settings.match, settings.seal.allow_ports)
         self._masks = Masks(run, settings.mask, secrets or Secrets())
         headers = KEY_HEADERS | {name.lower() for name in settings.match.headers}
         if not run.info.ordered:  # other tools filter headers out, so one that is nowhere was not kept
@@ -83,6 +84,7 @@ class Matcher:
                 self._all.setdefault(recorded.keyed.key, []).append(recorded)
                 self._waiting.setdefault(recorded.keyed.key, {})[step.seq] = recorded
         self._unplayed = dict(self.steps)
+        self._conversations: dict[Match, Conversation] = {}
 
     @property
     def played(self) -> int:
@@ -111,6 +113,18 @@ class Matcher:
             if recorded.role is Role.STEP
             or (recorded.role is Role.REPEATABLE and recorded.keyed.key not in self._last_played)
         ]
+
+    def unsaid(self) -> list[tuple[Message, str]]:
+        """The first message never sent on each connection, and its URL. An empty one only ends the input."""
+        firsts = (
+            (next((message for message in conversation.unsaid if message.body), None), match.step.request.url)
+            for match, conversation in self._conversations.items()
+        )
+        return [(message, url) for message, url in firsts if message]
+
+    def conversation(self, match: Match) -> Conversation:
+        """Once the step's 101 has been committed."""
+        return self._conversations[match]
 
     def match(self, call: Call, connection: int = 0) -> Match | Divergence:
         call = self._masks.live(call)
@@ -153,10 +167,18 @@ class Matcher:
         self.withdraw(match)
         self._callers.setdefault(match.caller, match.recorded.caller)
         self._bindings.serve(partial(self._response_text, match.step))
-        rpc = zip(match.recorded.keyed.rpc, match.keyed.rpc, strict=True)
+        if match.step.is_duplex:
+            self._conversations[match] = Conversation(
+                self.run, match.step, self._masks, self._slotter, self._bindings
+            )
+        return self.echo(match)
+
+    def echo(self, match: Match) -> Echo:
+        """On a WebSocket it changes with each message that the client sends."""
+        rpc = {old: new for old, (_, new) in zip(match.recorded.keyed.rpc, match.keyed.rpc, strict=True)}
         originals = self._masks.originals
         values = {**originals, **{old: originals.get(new, new) for old, new in self._bindings.live.items()}}
-        return Echo(values, {old: new for old, (_, new) in rpc})
+        return Echo(values, self._conversations[match].rpc if match in self._conversations else rpc)
 
     def withdraw(self, match: Match) -> None:
         twins = self._uncommitted.get(match.likeness, [])

@@ -6,6 +6,7 @@ from itertools import islice
 
 import msgspec
 
+from tapeline_store._events import Message
 from tapeline_store._run import Step
 
 from .._call import Call
@@ -20,7 +21,7 @@ from .document import Document, canonical
 _MOST_CHANGES = 10
 
 
-def changed(call: Call, live: Document, candidates: Iterable[tuple[Step, Document]]) -> Divergence:
+def changed(call: Call, live: Document, candidates: Iterable[tuple[Step | Message, Document]]) -> Divergence:
     """Against the candidate that differs least. Of equals, the earliest."""
     compared = ((step, list(islice(differences(recorded, live), 1000))) for step, recorded in candidates)
     step, found = min(compared, key=lambda pair: len(pair[1]))
@@ -59,6 +60,10 @@ def ambiguous(call: Call, steps: Sequence[Step], lacks_key: bool) -> Divergence:
     hint = "Send an X-Tapeline-Agent header that tells the callers apart, and record again."
     hint = f"If they differ in masked values, set TAPELINE_MASK_KEY. If not: {hint}" if lacks_key else hint
     return _miss("ambiguous", call, message, step=steps[0].seq, hint=hint)
+
+
+def one_message_too_many(call: Call, step: Step) -> Divergence:
+    return _miss("used_up", call, f"is one more than step {step.seq} recorded", step=step.seq)
 
 
 def dropped(call: Call, step: Step) -> Divergence:

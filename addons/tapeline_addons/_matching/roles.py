@@ -1,6 +1,7 @@
 """The part that a request plays in a replay, which follows from its endpoint."""
 
 import re
+from collections.abc import Collection
 from enum import Enum, auto
 
 from tapeline_store._events import Headers, header
@@ -26,7 +27,8 @@ class Role(Enum):
 
 
 class Roles:
-    def __init__(self, settings: MatchSettings) -> None:
+    def __init__(self, settings: MatchSettings, allowed_ports: Collection[int] = ()) -> None:
+        self._allowed_ports = allowed_ports
         self._otlp = Endpoints(OTLP)
         self._endpoints = (
             (Role.BACKGROUND, Endpoints(settings.background)),
@@ -47,8 +49,8 @@ class Roles:
 
     def of_step(self, run: Run, step: Step) -> Role:
         target = Target.of(step.request.url)
-        # The program was knocking at a server of its own that had not started yet.
-        if target.port in run.info.own_ports and is_loopback(target.host):
+        # The program was knocking at a server of its own that had not started yet, or at one let through.
+        if target.port in (*run.info.own_ports, *self._allowed_ports) and is_loopback(target.host):
             return Role.BACKGROUND
         return self.of_request(step.request.method, step.request.url, step.request.headers)
 

@@ -5,7 +5,7 @@ from typing import Literal
 
 import msgspec
 
-from tapeline_store._events import Chunk, End, Event, Head, Request
+from tapeline_store._events import Chunk, End, Event, Head, Message, Request
 from tapeline_store._run import Run, Step
 
 from .._endings import ending, is_event_stream
@@ -13,11 +13,13 @@ from .._settings import Order
 
 
 class Cue(msgspec.Struct, frozen=True):
-    """Something that the client did: it sent a step's request, or hung up on it."""
+    """Something that the client did: it sent a step's request or one of its messages, or hung up on it."""
 
     step: int
-    action: Literal["request", "leave"]
+    action: Literal["request", "message", "leave"]
     t: float
+    #: A message's own.
+    seq: int = 0
 
 
 class Delivery(msgspec.Struct, frozen=True):
@@ -65,6 +67,9 @@ def plan(
         if isinstance(event, Request):
             deliver_all_but(None)
             items.append(Cue(event.seq, "request", event.t))
+        elif isinstance(event, Message):
+            deliver_all_but(None)
+            items.append(Cue(event.step, "message", event.t, event.seq))
         elif isinstance(event, End) and ends[event.step] in ("left", "open"):
             deliver_all_but(None)
             if event.how == "left":
@@ -84,7 +89,9 @@ def whole(run: Run, step: Step) -> Delivery:
 
 
 def is_open_ended(step: Step, how: str) -> bool:
-    return how in ("left", "open") or (step.request.method == "GET" and is_event_stream(step))
+    return (
+        how in ("left", "open") or step.is_duplex or (step.request.method == "GET" and is_event_stream(step))
+    )
 
 
 def _untie(events: list[Event], steps: Sequence[Step]) -> list[Event]:

@@ -24,6 +24,7 @@ class Schedule:
         self._place = 0
         self._asked: set[int] = set()
         self._gone: set[int] = set()
+        self._said: set[int] = set()
         #: Steps whose client is waiting, each with the number of deliveries made before it asked.
         self._in_flight: dict[int, int] = {}
         self._delivered = 0
@@ -38,6 +39,9 @@ class Schedule:
         self._asked.add(step)
         self._in_flight[step] = self._delivered
 
+    def said(self, message: int) -> None:
+        self._said.add(message)
+
     def gone(self, step: int) -> None:
         """The step is over for its client, who has had all of it or has hung up."""
         self._gone.add(step)
@@ -50,7 +54,7 @@ class Schedule:
         while self._place < len(self._items):
             item = self._items[self._place]
             done = self._asked if isinstance(item, Cue) and item.action == "request" else self._gone
-            if item.step not in done:
+            if item.step not in done and not (isinstance(item, Cue) and item.seq in self._said):
                 return item
             self._place += 1
         return None

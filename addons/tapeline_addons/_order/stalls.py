@@ -7,8 +7,9 @@ from tapeline_store._run import Step
 from .._divergence import Divergence
 
 
-def never_came(step: Step, held: Sequence[int]) -> Divergence:
+def never_came(step: Step, held: Sequence[int], message: int = 0) -> Divergence:
     request = step.request
+    awaited = f"message {message} of step {step.seq}" if message else f"step {step.seq}"
     answers = f"answer to step {held[0]} is" if len(held) == 1 else f"answers to steps {_listed(held)} are"
     return Divergence(
         kind="stalled",
@@ -16,8 +17,7 @@ def never_came(step: Step, held: Sequence[int]) -> Divergence:
         url=request.url,
         step=step.seq,
         held=tuple(held),
-        message=f"step {step.seq}, {request.method} {request.url}, never came, "
-        f"and the {answers} held behind it",
+        message=f"{awaited}, {request.method} {request.url}, never came, and the {answers} held behind it",
         hint="If the program now makes one at a time the calls that it made together, use --order any. "
         "If it is only slow, raise replay.patience.",
     )

@@ -11,7 +11,9 @@ TOO_CLOSE = 0.1
 def ties(steps: Iterable[Step]) -> list[tuple[int, ...]]:
     """Groups of steps that were in flight together and finished close together, in recorded order."""
     groups: list[list[Step]] = []
-    for step in sorted((step for step in steps if step.head), key=lambda step: step.delivered.seq):
+    for step in sorted(
+        (step for step in steps if step.head and not step.is_duplex), key=lambda step: step.delivered.seq
+    ):
         group = groups[-1] if groups else []
         if (
             group

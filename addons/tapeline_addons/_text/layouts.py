@@ -14,7 +14,7 @@ from . import frames, multipart
 from .deltas import Delta, deltas_in
 from .edits import Edit, apply
 from .rules import Found, Rules
-from .search import is_json, search, search_field, search_form
+from .search import is_json, search, search_binary, search_field, search_form
 
 _SAMPLE = 512
 _SSE_START = re.compile(rb"(\xef\xbb\xbf)?(data|event|id|retry):")
@@ -139,12 +139,12 @@ def parts(content_type: str, data: bytes, final: bool) -> Iterator[Unit]:
         yield from binary(data, final)
         return
     at, names = 0, " ".join(part.name for part in found)
-    for number, part in enumerate(found):
+    for part in found:
         yield _whole(data[at : part.start])
         content, at = data[part.start : part.end], part.end
         layout = choose(part.content_type or "text/plain", content, True) or plain
         if layout is binary:
-            yield Unit(content, decode(content), _nothing, [Delta(number, 0, decode(content))], binary=True)
+            yield message(content, is_binary=True)
         elif part.filename is None:
             yield Unit(content, text := decode(content), partial(search_field, part.name, text, names))
         else:
@@ -162,6 +162,14 @@ def plain(data: bytes, final: bool, *, is_binary: bool = False) -> Iterator[Unit
 
 def binary(data: bytes, final: bool) -> Iterator[Unit]:
     return plain(data, final, is_binary=True)
+
+
+def message(raw: bytes, *, is_binary: bool) -> Unit:
+    """One that came whole, on a WebSocket. Gemini sends its JSON in binary ones."""
+    text = decode(raw)
+    if is_json(text) and not _CONTROL.search(text):
+        return Unit(raw, text, partial(search, text), list(deltas_in(text)))
+    return Unit(raw, text, partial(search_binary if is_binary else search, text), binary=is_binary)
 
 
 def _unfinished(data: bytes) -> bytes:

@@ -50,6 +50,14 @@ class Rewriter:
         self._size += len(data)
         self._ends.append(self._size)
 
+    def feed_message(self, data: bytes, *, is_binary: bool) -> None:
+        """In place of `feed`, where each chunk is a whole message."""
+        unit = layouts.message(data, is_binary=is_binary)
+        self.uninspected |= unit.binary
+        self._units.append((unit, unit.search(self._rules)))
+        self._size += len(data)
+        self._ends.append(self._size)
+
     def clear(self, *, final: bool = False) -> list[bytes]:
         """The next chunks, as many as are ready. One may come out empty."""
         # What is still one unit is read again only as it doubles.
@@ -89,7 +97,7 @@ class Rewriter:
 
     def _find(self, final: bool) -> tuple[list[list[Found]], int]:
         """What each unit holds, and how many units are ready."""
-        binary = any(unit.binary for unit, _ in self._units)
+        binary = self._layout is layouts.binary
         deltas = [unit.deltas for unit, _ in self._units]
         joined = self._channels.join(deltas, self._rules, binary=binary)
         ready = len(self._units) if final else self._ready(joined.first_open, joined.spreads)

@@ -10,7 +10,7 @@ from tapeline_store._errors import TapelineError
 
 from .. import __version__
 from .._words import say
-from . import calibrate, demo, files, reading, vault, wrappers
+from . import calibrate, demo, files, reading, tools, vault, wrappers
 from .common import FAILED, store_option
 
 
@@ -39,6 +39,8 @@ for command in (
     files.import_,
     files.export,
     vault.vault,
+    tools.stdio,
+    tools.doctor,
 ):
     cli.add_command(command)
 
@@ -46,7 +48,7 @@ for command in (
 def main() -> None:
     # A wrapper's low exit codes are the program's, so its own failures have one that programs do not use.
     name = next((word for word in sys.argv[1:] if word in cli.commands), None)
-    failed = FAILED if name in ("record", "replay") else 2
+    failed = FAILED if name in ("record", "replay", "stdio") else 2
     try:
         code = cli.main(prog_name="tapeline", standalone_mode=False)
         sys.stdout.flush()

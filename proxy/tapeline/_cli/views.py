@@ -43,8 +43,17 @@ def step_fields(run: Run, step: Step) -> dict[str, object]:
 def step_in_full(run: Run, step: Step) -> dict[str, object]:
     chunks = [{"seq": chunk.seq, "t": chunk.t, "size": chunk.size} for chunk in step.chunks]
     response = step.head and {**_message(step.head.headers, run.body(step.end.body)), "chunks": chunks}
+    messages = [
+        {"seq": seq, "from": sender, **_message((), data)} for seq, sender, data in _conversation(run, step)
+    ]
     request = _message(step.request.headers, run.body(step.request.body))
-    return {**step_fields(run, step), "request": request, "response": response}
+    return {
+        **step_fields(run, step),
+        "request": request,
+        "response": response,
+        "trailers": step.end.trailers,
+        "messages": messages,
+    }
 
 
 def print_runs(infos: Sequence[RunInfo]) -> None:
@@ -100,8 +109,13 @@ def print_run(run: Run) -> None:
 def print_step(run: Run, step: Step) -> None:
     request, head = step.request, step.head
     parts = [_text(f"{request.method} {request.url}", request.headers, run.body(request.body))]
-    if head:
+    if step.is_duplex:
+        parts += [
+            _text(f"{seq} from the {sender}", (), data) for seq, sender, data in _conversation(run, step)
+        ]
+    elif head:
         parts.append(_text(f"{head.status} {head.reason}", head.headers, run.body(step.end.body)))
+    parts += [_text("trailers", step.end.trailers, b"")] if step.end.trailers else []
     detail = f": {step.end.detail}" if step.end.detail else ""
     took = f"{count(len(step.chunks), 'chunk')} in {step.end.t - request.t:.3f}s"
     click.echo(
@@ -109,8 +123,18 @@ def print_step(run: Run, step: Step) -> None:
     )
 
 
+def _conversation(run: Run, step: Step) -> list[tuple[int, str, bytes]]:
+    if not step.is_duplex:
+        return []
+    heard = [(chunk.seq, "server", data) for chunk, data in zip(step.chunks, run.chunks(step), strict=True)]
+    return sorted([*heard, *((message.seq, "client", run.body(message.body)) for message in step.messages)])
+
+
 def _masked(step: Step) -> Counter[str]:
-    return sum((Counter(event.masked) for event in (step.request, step.head, step.end) if event), Counter())
+    return sum(
+        (Counter(event.masked) for event in (step.request, step.head, *step.messages, step.end) if event),
+        Counter(),
+    )
 
 
 def _masked_line(counts: Counter[str]) -> str:

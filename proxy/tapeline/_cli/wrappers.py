@@ -26,10 +26,13 @@ _port_option = click.option(
 @click.option("--name", default="", help="A name for the run. A name used again means its newest run.")
 @click.option("--tape", type=click.Path(path_type=Path), metavar="FILE", help="Also write the run as a tape.")
 @click.option("--tier", default="routine", show_default=True, help="A label such as baseline or incident.")
+@click.option("--transparent", is_flag=True, help="Also record clients that ignore the proxy. Linux only.")
 @_port_option
 @store_option
 @command_argument
-def record(name: str, tape: Path | None, tier: str, port: int, command: tuple[str, ...]) -> int:
+def record(
+    name: str, tape: Path | None, tier: str, transparent: bool, port: int, command: tuple[str, ...]
+) -> int:
     """Run a program, and record its HTTP and HTTPS traffic."""
     from tapeline_addons._verdict import unsettled_note
     from tapeline_store._files import check_writable, write_file
@@ -44,7 +47,15 @@ def record(name: str, tape: Path | None, tier: str, port: int, command: tuple[st
     store = open_store(writable=True)
     mask_key, keeper = writing_keys(settings.mask)
     recording = record(
-        store, settings, command, mask_key=mask_key, keeper=keeper, name=name, tier=tier, port=port
+        store,
+        settings,
+        command,
+        mask_key=mask_key,
+        keeper=keeper,
+        name=name,
+        tier=tier,
+        transparent=transparent,
+        port=port,
     )
     info = recording.info
     if recording.failure:
@@ -70,7 +81,7 @@ def _likely_cause(recording: "Recording") -> str:
         return f"The program exited with {recording.exit_code}, perhaps before its first call."
     return (
         "If the program made calls, its client ignores HTTPS_PROXY, as these do: Node before 22.21, aiohttp "
-        "without trust_env=True, bare urllib3, and httpx with its own transport."
+        "without trust_env=True, bare urllib3, and httpx with its own transport. Use --transparent."
     )
 
 
@@ -94,6 +105,9 @@ def _finite(_: click.Context, __: click.Parameter, value: float | None) -> float
     "--break", "breaks", type=int, metavar="SEQ", multiple=True, help="Pause before this step's answer."
 )
 @click.option("--report", type=click.Path(path_type=Path), metavar="FILE", help="Write the verdict as JSON.")
+@click.option(
+    "--seal/--no-seal", default=None, help="Insist on a seal, or do without. Default: where possible."
+)
 @reason_option("--reveal", help="Give the program the vault's originals. REASON goes in the audit log.")
 @key_option
 @_port_option
@@ -105,6 +119,7 @@ def replay(
     speed: float | None,
     breaks: tuple[int, ...],
     report: Path | None,
+    seal: bool | None,
     reveal: str | None,
     private_key: Path | None,
     port: int,
@@ -127,7 +142,7 @@ def replay(
     settings = load_settings()
     secrets = replay_secrets(run, reveal, private_key)
     outcome = replay(
-        run, settings, command, secrets=secrets, order=order, speed=speed, breaks=breaks, port=port
+        run, settings, command, secrets=secrets, order=order, speed=speed, breaks=breaks, seal=seal, port=port
     )
     found = outcome.report
     for paragraph in describe(found, reference):

@@ -65,7 +65,8 @@ class Authority:
         if host not in self._contexts:
             context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
             context.num_tickets = 0
-            context.set_alpn_protocols(["http/1.1"])
+            context.sni_callback = self._choose
+            context.set_alpn_protocols(["http/1.1", "h2"])
             # The ssl module loads keys only from files.
             secret = secrets.token_bytes(16).hex().encode()
             sealed = serialization.BestAvailableEncryption(secret)
@@ -75,6 +76,10 @@ class Authority:
                 context.load_cert_chain(file.name, password=secret)
             self._contexts[host] = context
         return self._contexts[host]
+
+    def _choose(self, connection: ssl.SSLObject | ssl.SSLSocket, name: str | None, _: object) -> None:
+        if name:
+            connection.context = self.context(name)
 
     def _builder(self, subject: x509.Name, key: ec.EllipticCurvePrivateKey) -> x509.CertificateBuilder:
         now = datetime.now(UTC)

@@ -8,7 +8,7 @@ from pathlib import Path
 from tapeline_store._errors import TapelineError
 from tapeline_store._files import read_file
 
-from .._sockets import LOOPBACK
+from .._sockets import proxy_url
 
 _PROXY_VARIABLES = ("http_proxy", "https_proxy", "all_proxy", "ws_proxy", "wss_proxy", "grpc_proxy")
 _CA_VARIABLES = (
@@ -26,11 +26,13 @@ _CA_VARIABLES = (
 def environment(port: int, bundle: Path, hash_seed: int | None) -> dict[str, str]:
     variables = dict(os.environ)
     for name, value in {
-        **dict.fromkeys(_PROXY_VARIABLES, f"http://{LOOPBACK}:{port}"),
+        **dict.fromkeys(_PROXY_VARIABLES, proxy_url(port)),
         "no_proxy": "",
     }.items():
         variables[name] = variables[name.upper()] = value
-    variables.update(dict.fromkeys(_CA_VARIABLES, str(bundle)), NODE_USE_ENV_PROXY="1")
+    variables.update(
+        dict.fromkeys(_CA_VARIABLES, str(bundle)), NODE_USE_ENV_PROXY="1", TAPELINE_URL=proxy_url(port)
+    )
     if hash_seed is not None:
         variables["PYTHONHASHSEED"] = str(hash_seed)
     return variables

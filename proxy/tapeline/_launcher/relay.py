@@ -1,22 +1,47 @@
-"""Carries a replayed program's calls to its own servers. It can reach no other address."""
+"""Carries a replayed program's calls to its own servers, and to the ports let through: no others."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
-from contextlib import closing
+import socket
+from collections.abc import AsyncIterator, Callable, Collection
+from contextlib import closing, suppress
 
 import h11
 
+from tapeline_addons._endpoints import is_loopback
+
+from .._sockets import listen, port_of
 from .listeners import OwnServers
 
 _READ_SIZE = 65536
 
 
 class Relay:
-    def __init__(self, servers: OwnServers) -> None:
+    def __init__(
+        self, servers: OwnServers, allowed_ports: Collection[int], make: Callable[[int, int], socket.socket]
+    ) -> None:
+        """`make` gives a socket in the program's namespace."""
         self._servers = servers
+        self._allowed_ports = allowed_ports
+        self._make = make
+        self._bridges: dict[tuple[str, int], tuple[int, asyncio.Task[asyncio.Server]]] = {}
 
     def reaches(self, host: str, port: int) -> bool:
-        return self._servers.address(host, port) is not None
+        return self._is_allowed(host, port) or self._servers.address(host, port) is not None
+
+    def bridge(self, host: str, port: int) -> int:
+        """A port outside the seal that leads to the program's server inside it."""
+
+        async def serve(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+            with closing(writer), suppress(OSError):
+                await self.tunnel(host, port, reader, writer.write)
+
+        if (host, port) not in self._bridges:
+            listener = listen(0)
+            self._bridges[host, port] = (
+                port_of(listener),
+                asyncio.create_task(asyncio.start_server(serve, sock=listener)),
+            )
+        return self._bridges[host, port][0]
 
     async def tunnel(
         self, host: str, port: int, incoming: asyncio.StreamReader, write: Callable[[bytes], None]
@@ -55,6 +80,18 @@ class Relay:
                     raise ConnectionError("the server switched protocols outside a tunnel")
 
     async def _connect(self, host: str, port: int) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
-        if (address := self._servers.address(host, port)) is None:
-            raise ConnectionRefusedError(f"the program does not listen on port {port}")
-        return await asyncio.open_connection(address, port)
+        if address := self._servers.address(host, port):
+            inside = self._make(socket.AF_INET6 if ":" in address else socket.AF_INET, socket.SOCK_STREAM)
+            try:
+                inside.setblocking(False)
+                await asyncio.get_running_loop().sock_connect(inside, (address, port))
+            except BaseException:
+                inside.close()
+                raise
+            return await asyncio.open_connection(sock=inside)
+        if self._is_allowed(host, port):
+            return await asyncio.open_connection(host, port)
+        raise ConnectionRefusedError(f"the program does not listen on port {port}")
+
+    def _is_allowed(self, host: str, port: int) -> bool:
+        return is_loopback(host) and port in self._allowed_ports

@@ -4,15 +4,15 @@ import asyncio
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
 from time import monotonic
 from typing import Any
 
-from tapeline_addons._answer import Answer, answer
 from tapeline_addons._call import Call
 from tapeline_addons._divergence import Divergence
 from tapeline_addons._endings import ending
-from tapeline_addons._matching.matcher import Match, Matcher
+from tapeline_addons._endpoints import Target
+from tapeline_addons._local import HOST
+from tapeline_addons._matching.matcher import Matcher
 from tapeline_addons._matching.roles import Role
 from tapeline_addons._order import stalls
 from tapeline_addons._order.plan import Cue, Delivery, is_open_ended, plan, whole
@@ -21,6 +21,7 @@ from tapeline_addons._refusal import acknowledgement, refusal
 from tapeline_addons._settings import Order
 from tapeline_addons._verdict import Verdict
 from tapeline_store._errors import TapelineError
+from tapeline_store._events import End, Form
 
 from .._settling.watch import Watch
 from .patience import INTERVAL, Patience
@@ -53,7 +54,16 @@ class Conductor:
         self._manner = manner
         self._watch = watch
         self._patience = patience
-        in_order = [r.step for r in matcher.steps.values() if r.role is Role.STEP and manner.order != "any"]
+        # A server's messages make sense only after the client's, so a WebSocket keeps its order in any case.
+        in_order = [
+            one.step
+            for one in matcher.steps.values()
+            if one.step.is_duplex or (one.role is Role.STEP and manner.order != "any")
+        ]
+        # Whoever asks for one of these may be racing with the reaction to the one before.
+        self._local = {
+            step.seq for step in in_order if not step.is_duplex and Target.of(step.request.url).host == HOST
+        }
         self._ordered = {step.seq for step in in_order}
         try:
             # Chunks can be paced only if none is held back to go out with others.
@@ -76,8 +86,8 @@ class Conductor:
     def start(self) -> None:
         self._spawn(self._conduct())
 
-    def request(self, call: Call, connection: int, outlet: Outlet) -> Callable[[], None] | None:
-        """Returns what to call if the client hangs up."""
+    def request(self, call: Call, connection: int, outlet: Outlet) -> Playing | None:
+        """None if it has been answered already."""
         if self._matcher.roles.of_request(call.method, call.url, call.headers) is Role.BACKGROUND:
             reply(outlet, acknowledgement(call.headers))
             return None
@@ -95,7 +105,7 @@ class Conductor:
                 reply(outlet, refusal(match.message, call.body))
                 self._diverge(match)
             return None
-        playing = Playing(match, outlet, self._prepare)
+        playing = Playing(match, outlet, self._matcher)
         if playing.seq in self._ordered:
             self._playing[playing.seq] = playing
             self._schedule.asked(playing.seq)
@@ -105,7 +115,23 @@ class Conductor:
                 self._dangle(playing)
         else:
             self._spawn(self._play_alone(playing))
-        return partial(self._left, playing)
+        if match.step.is_duplex and (self._verdict.diverged or self.failure):
+            self._let_go()
+        return playing
+
+    def message(self, playing: Playing, form: Form, data: bytes) -> None:
+        if playing.over:
+            return
+        said = self._matcher.conversation(playing.match).match(form, data)
+        if not isinstance(said, Divergence):
+            self._schedule.said(said.seq)
+            self._changed.set()
+        elif data:  # an empty one only ends a stdio server's input
+            playing.refuse(said.message, data)
+            self._diverge(said)
+        else:
+            playing.send([End(seq=0, t=0, step=playing.seq)])
+            self._finish(playing)
 
     def unreadable(self, origin: str, cause: str) -> str:
         message = f"a request{f' to {origin}' if origin else ''} cannot be read as HTTP/1.1: {cause}"
@@ -134,7 +160,7 @@ class Conductor:
             await self._manner.pause(delivery)
         # With a speed, all but the last event go out as their times come, and need no settling.
         rest = await self._pace(playing, delivery)
-        if schedule.next() is delivery and schedule.must_settle(delivery):
+        if schedule.next() is delivery and (schedule.must_settle(delivery) or delivery.step in self._local):
             made, recorded = self._last_point or (0, 0)
             gap = (delivery.t - recorded) / (self._manner.speed or 1)
             await self._watch.settle(self._written, made + gap - self._written if gap > 0 else 0)
@@ -180,9 +206,6 @@ class Conductor:
             playing.cut()
         self._written = monotonic()
 
-    def _prepare(self, match: Match) -> Answer:
-        return answer(self._run, match.step, match.call, self._matcher.commit(match))
-
     async def _wait(self, cue: Cue | None) -> None:
         """Until something happens, or it is plain that nothing will."""
         held = self._schedule.held
@@ -207,7 +230,7 @@ class Conductor:
                     break
             elif self._patience.is_over(may_be_quick=bool(held)):
                 if held and cue:
-                    self._diverge(stalls.never_came(self._run.by_seq[cue.step], held))
+                    self._diverge(stalls.never_came(self._run.by_seq[cue.step], held, cue.seq))
                 else:
                     self._diverge(stalls.never_left(min(self._dangling, key=lambda one: one.seq).match.step))
         self._awaited = None
@@ -218,7 +241,7 @@ class Conductor:
                 await self._changed.wait()
         return self._changed.is_set()
 
-    def _left(self, playing: Playing) -> None:
+    def left(self, playing: Playing) -> None:
         if playing.over:
             return
         if playing.seq in self._ordered and playing.answer is None:
@@ -230,7 +253,7 @@ class Conductor:
         if step.seq in held and not playing.has_answer and not is_open_ended(step, ending(self._run, step)):
             if cue and cue.action == "request" and monotonic() - self._awaited_since > INTERVAL:
                 self._diverge(
-                    stalls.never_came(self._run.by_seq[cue.step], held)
+                    stalls.never_came(self._run.by_seq[cue.step], held, cue.seq)
                 )  # its own time limit ran out
             else:
                 self._verdict.note(
@@ -262,6 +285,9 @@ class Conductor:
     def _let_go(self) -> None:
         """The replay has failed, so nothing stays held."""
         self._schedule.abandon()
+        for playing in [one for one in self._playing.values() if one.match.step.is_duplex]:
+            playing.refuse("the replay has diverged")
+            self._finish(playing)
         for playing in self._dangling:
             playing.cut()
             self._finish(playing)

@@ -1,25 +1,31 @@
-"""One client connection: reads proxy requests with h11, and hands each call to the conductor."""
+"""One client connection: reads it with h11 or another protocol, and hands each call to the conductor."""
 
 import asyncio
 import ssl
 from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 from urllib.parse import urlsplit
 
 import h11
 
+from tapeline_addons import _local as local
 from tapeline_addons._call import PROXY_HEADERS, Call
-from tapeline_addons._endpoints import absolute_url
+from tapeline_addons._endpoints import absolute_url, is_loopback
 from tapeline_addons._refusal import refusal
 from tapeline_store._codings import MAX_DECODED
 from tapeline_store._events import Headers, header, without
 
 from .._words import distrust
 from .conductor import Conductor
-from .response import Response, reply
+from .playing import Playing
+from .response import Outlet, Response, reply
 from .wire import Wire
+
+if TYPE_CHECKING:
+    from .websocket import WebSocket
 
 MAX_HEAD = 2**20
 
@@ -42,9 +48,12 @@ class Relay(Protocol):
 class Shared:
     """What all of a replay's connections have in common."""
 
+    port: int
     conductor: Conductor
     relay: Relay
     tls_context: Callable[[str], ssl.SSLContext]
+    #: Where a connection was going, if the seal caught it.
+    destination: Callable[[asyncio.BaseTransport], tuple[str, int] | None]
     warn: Callable[[str], None]
     open: set["Connection"]
 
@@ -61,6 +70,9 @@ class Connection(Wire):
         self._shared = shared
         self._number = number
         self._tunnel: _Origin | None = None
+        self._caught = False
+        #: What has taken the connection over from HTTP/1.1.
+        self._switched: Callable[[bytes], None] | None = None
         self._relayed: asyncio.StreamReader | None = None
         self._task: asyncio.Task[None] | None = None
         self._on_close: Callable[[], None] | None = None
@@ -70,9 +82,23 @@ class Connection(Wire):
         self._answering = False
         shared.open.add(self)
 
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        super().connection_made(transport)
+        if destination := self._shared.destination(transport):
+            self._caught = True
+            self._enter(origin := _Origin("http", *destination), self._is_own(origin))
+
     def received(self, data: bytes) -> None:
         if self._relayed:
             self._relayed.feed_data(data)
+        elif self._switched:
+            self._switched(data)
+        elif self._tunnel and not self._request and data.startswith(b"PRI * HTTP/2"):
+            from .http2 import Http2
+
+            http2 = Http2(self, partial(self._call, self._tunnel))
+            self._switched, self._on_close = http2.received, http2.closed
+            http2.received(data)
         elif data:
             self._parser.receive_data(data)
             self._parse()
@@ -128,10 +154,8 @@ class Connection(Wire):
     def _route(self, request: h11.Request, body: bytes) -> None:
         method, headers = request.method.decode(), _pairs(request)
         origin, path = self._address(method, request.target.decode(), headers)
-        conductor = self._shared.conductor
         # Inside a tunnel, that was decided when it opened.
-        own = not self._tunnel and not conductor.knows(origin.host, origin.port)
-        own = own and self._shared.relay.reaches(origin.host, origin.port)
+        own = not self._tunnel and self._is_own(origin)
         if method == "CONNECT":
             self._open_tunnel(origin, own)
             return
@@ -144,9 +168,39 @@ class Connection(Wire):
                 method=method, target=path, headers=wire_headers, http_version=request.http_version
             )
             self._start(self._relay(origin, forwarded, body, response))
+        elif "websocket" in header(headers, "upgrade").lower():
+            from .websocket import WebSocket
+
+            socket = WebSocket(self, response, header(headers, "sec-websocket-key"), self._switch)
+            if playing := self._ask(origin, method, path, headers, body, socket):
+                socket.on_message = partial(self._shared.conductor.message, playing)
+                self._on_close = partial(self._shared.conductor.left, playing)
         else:
-            call = Call.from_wire(method, absolute_url(*origin, path.encode()), headers, body)
-            self._on_close = conductor.request(call, self._number, response)
+            self._on_close = self._call(origin, method, path, headers, body, response)
+
+    def _call(
+        self, origin: _Origin, method: str, path: str, headers: Headers, body: bytes, outlet: Outlet
+    ) -> Callable[[], None]:
+        playing = self._ask(origin, method, path, headers, body, outlet)
+        return partial(self._shared.conductor.left, playing) if playing else lambda: None
+
+    def _ask(
+        self, origin: _Origin, method: str, path: str, headers: Headers, body: bytes, outlet: Outlet
+    ) -> Playing | None:
+        if self._caught and is_loopback(origin.host):  # several names may lead there
+            origin = origin._replace(host=urlsplit(f"//{header(headers, 'host')}").hostname or origin.host)
+        url = absolute_url(*origin, path.encode("latin-1"))
+        if is_loopback(origin.host) and origin.port == self._shared.port and path.startswith(local.PREFIX):
+            url, headers = local.url(path), without(headers, "host")
+        return self._shared.conductor.request(
+            Call.from_wire(method, url, headers, body), self._number, outlet
+        )
+
+    def _is_own(self, origin: _Origin) -> bool:
+        return not self._shared.conductor.knows(*origin[1:]) and self._shared.relay.reaches(*origin[1:])
+
+    def _switch(self, socket: "WebSocket") -> None:
+        self._switched = socket.received
 
     def _address(self, method: str, target: str, headers: Headers) -> tuple[_Origin, str]:
         if self._tunnel and method != "CONNECT" and "://" not in target.partition("?")[0][:8]:
@@ -170,6 +224,11 @@ class Connection(Wire):
         self._parser = h11.Connection(h11.SERVER, MAX_HEAD)
         self._next_request()
         self._write_now(b"HTTP/1.1 200 Connection established\r\n\r\n")
+        self._enter(origin, own)
+        if early:
+            self.data_received(early)
+
+    def _enter(self, origin: _Origin, own: bool) -> None:
         self._tunnel = origin
 
         def secure() -> ssl.SSLContext:
@@ -183,8 +242,6 @@ class Connection(Wire):
             )
         else:
             self.offer_tls(secure)
-        if early:
-            self.data_received(early)
 
     async def _relay(self, origin: _Origin, request: h11.Request, body: bytes, response: Response) -> None:
         async for event in self._shared.relay.exchange(origin.host, origin.port, request, body):

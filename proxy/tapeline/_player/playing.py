@@ -1,18 +1,20 @@
 """A live request that has its step, from the match to the last byte."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import groupby, islice
 from time import monotonic
 
 from tapeline_addons._answer import Answer
-from tapeline_addons._matching.matcher import Match
+from tapeline_addons._answer import answer as answer_for
+from tapeline_addons._matching.matcher import Match, Matcher
+from tapeline_addons._refusal import refusal
 from tapeline_store._events import Chunk, End, Head
 
-from .response import Outlet
+from .response import Outlet, reply
 
 
 class Playing:
-    def __init__(self, match: Match, outlet: Outlet, prepare: Callable[[Match], Answer]) -> None:
+    def __init__(self, match: Match, outlet: Outlet, matcher: Matcher) -> None:
         self.match = match
         self.arrived = monotonic()
         #: The client has had its end, or has hung up.
@@ -21,7 +23,7 @@ class Playing:
         self.has_answer = False
         self.answer: Answer | None = None
         self._outlet = outlet
-        self._prepare = prepare
+        self._matcher = matcher
 
     @property
     def seq(self) -> int:
@@ -30,19 +32,37 @@ class Playing:
     def send(self, events: Sequence[Head | Chunk | End]) -> None:
         if self.over:
             return
-        answer = self.answer = self.answer or self._prepare(self.match)
+        match, matcher = self.match, self._matcher
+        answer = self.answer = self.answer or answer_for(
+            matcher.run, match.step, match.call, matcher.commit(match)
+        )
         self.has_answer |= bool(events) and events[-1].seq >= self.match.step.delivered.seq
         for kind, group in groupby(events, type):
             if kind is Head:
                 self._outlet.head(answer.status, answer.reason, answer.headers)
+            elif kind is Chunk and match.step.is_duplex:
+                for chunk, data in zip(group, answer.chunks, strict=False):
+                    form = chunk.form if isinstance(chunk, Chunk) else None
+                    self._outlet.message(form or "binary", b"".join(matcher.echo(match).body((), [data])))
             elif kind is Chunk:
                 self._outlet.data(islice(answer.chunks, len(list(group))))
             elif answer.ending == "complete":
                 self.over = True
-                self._outlet.end()
+                self._outlet.end(match.step.end.trailers)
             else:
                 self.cut()
         self._outlet.flush()
+
+    def refuse(self, message: str, data: bytes = b"") -> None:
+        """End a WebSocket with the refusal, which reads as an error in JSON-RPC and to OpenAI's clients."""
+        if self.answer is None:
+            reply(self._outlet, refusal(message))
+        elif not self.over:
+            self._outlet.message("text", refusal(message, data).body)
+            self._outlet.message("close", b"1008 Tapeline: the replay has diverged")
+            self._outlet.end()
+            self._outlet.flush()
+        self.over = True
 
     def cut(self) -> None:
         if not self.over:

@@ -6,7 +6,7 @@ from typing import Protocol
 
 from tapeline_addons._answer import has_body
 from tapeline_addons._refusal import Reply
-from tapeline_store._events import Headers, header
+from tapeline_store._events import Form, Headers, header
 
 from .wire import Wire
 
@@ -21,7 +21,10 @@ class Outlet(Protocol):
 
     def data(self, chunks: Iterable[bytes]) -> None: ...
 
-    def end(self) -> None: ...
+    def message(self, form: Form, data: bytes) -> None:
+        """After a 101."""
+
+    def end(self, trailers: Headers = ()) -> None: ...
 
     def cut(self) -> None:
         """End in such a way that the client sees a failure."""
@@ -50,7 +53,10 @@ class Response:
         self._until_close = self._has_body and not self._chunked and not header(headers, "content-length")
         if self._until_close or status < 200 or "close" in header(headers, "connection").lower():
             self._keep_alive = False
-        lines = [f"HTTP/1.1 {status} {reason}", *(f"{name}: {value}" for name, value in headers), "", ""]
+        self._send_lines(f"HTTP/1.1 {status} {reason}", headers)
+
+    def _send_lines(self, first: str, headers: Headers) -> None:
+        lines = [first, *(f"{name}: {value}" for name, value in headers), "", ""]
         text = "\r\n".join(_LINE_BREAKS.sub(" ", line) for line in lines)
         self._wire.send([text.encode("latin-1", errors="replace")])
 
@@ -60,9 +66,12 @@ class Response:
         elif self._has_body:
             self._wire.send(chunks)
 
-    def end(self) -> None:
+    def message(self, form: Form, data: bytes) -> None:
+        self.cut()
+
+    def end(self, trailers: Headers = ()) -> None:
         if self._chunked:
-            self._wire.send([b"0\r\n\r\n"])
+            self._send_lines("0", trailers)
         self._wire.then(self._next_request if self._keep_alive else self._wire.close)
 
     def cut(self) -> None:

@@ -23,6 +23,7 @@ class Wire(asyncio.Protocol):
         self._offer: Callable[[], ssl.SSLContext] | None = None
         self._shaking_hands = False
         self._paused = False
+        self._flushing = False
         #: Bytes to send, and what to do once they have gone. A large body is read as the client takes it.
         self._queue: deque[Iterator[bytes] | Callable[[], None]] = deque()
 
@@ -49,6 +50,9 @@ class Wire(asyncio.Protocol):
         self._queue.append(action)
 
     def flush(self) -> None:
+        if self._flushing:
+            return
+        self._flushing = True
         try:
             while self._queue and not self._paused and not self._transport.is_closing():
                 if gathered := self._gather():
@@ -57,6 +61,8 @@ class Wire(asyncio.Protocol):
                     action()
         except Exception as error:
             self._break_off(error)
+        finally:
+            self._flushing = False
 
     def close(self) -> None:
         if self._tls and not self._shaking_hands:

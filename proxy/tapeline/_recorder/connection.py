@@ -18,7 +18,7 @@ from mitmproxy.proxy.server import LiveConnectionHandler
 from tapeline_addons._mitmproxy import CONNECTION, EXCHANGE, WAS_RESET
 
 from .._sockets import reset
-from .routing import Forwarding
+from .routing import Forwarding, name_by_host_header
 from .turns import Turns
 
 _MODE = ProxyMode.parse("regular")
@@ -38,14 +38,27 @@ class Shared:
 
 class ClientConnection(LiveConnectionHandler):
     def __init__(
-        self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, shared: Shared, number: int
+        self,
+        reader: asyncio.StreamReader,
+        writer: asyncio.StreamWriter,
+        shared: Shared,
+        number: int,
+        destination: tuple[str, int] | None,
+        first: bytes,
     ) -> None:
+        """`destination` is where a caught connection was going. `first` is what has been read already."""
         super().__init__(reader, writer, shared.options, _MODE)
-        self.layer = layers.modes.HttpProxy(self.layer.context)
+        if destination:
+            self.layer.context.server.address = destination
+        else:
+            self.layer = layers.modes.HttpProxy(self.layer.context)
         self.transport = writer.transport
+        self._caught = destination is not None
+        self._first = first
         self._shared = shared
         self._number = number
         self._addons = (*shared.addons, Forwarding())
+        #: The latest, which over HTTP/1.1 is the only one.
         self._flow: http.HTTPFlow | None = None
         self._asked_at = 0
 
@@ -55,6 +68,8 @@ class ClientConnection(LiveConnectionHandler):
         if hook.name == "request":
             self._flow, self._asked_at = data, self._shared.turns.count
             data.metadata[CONNECTION] = self._number
+            if self._caught:
+                name_by_host_header(data)
         elif hook.name == "server_connect_error" and self.client.connected:
             await self._take_turn()
         try:
@@ -71,11 +86,9 @@ class ClientConnection(LiveConnectionHandler):
             reset(self.transport)
 
     async def handle_connection(self, connection: Connection) -> None:
-        if connection is not self.client:
-            io = self.transports[connection]
-            io.reader = cast(
-                "asyncio.StreamReader", _Gate(cast("asyncio.StreamReader", io.reader), self._read)
-            )
+        io = self.transports[connection]
+        read = self._read_client if connection is self.client else self._read
+        io.reader = cast("asyncio.StreamReader", _Gate(cast("asyncio.StreamReader", io.reader), read))
         await super().handle_connection(connection)
 
     def log(self, message: str, level: int = logging.INFO, exc_info: Any = None) -> None:
@@ -84,13 +97,17 @@ class ClientConnection(LiveConnectionHandler):
             error = exc_info[1] if isinstance(exc_info, tuple) else sys.exception()
             self._break_off(error if isinstance(error, Exception) else RuntimeError(message))
 
+    async def _read_client(self, reader: asyncio.StreamReader, size: int) -> bytes:
+        first, self._first = self._first, b""
+        return first or await reader.read(size)
+
     async def _read(self, reader: asyncio.StreamReader, size: int) -> bytes:
         await self._shared.keep_up()
         try:
             data = await reader.read(size)
         except OSError:
             # mitmproxy takes a reset for a close, which ends a body that has no length as if it were whole.
-            if self._flow and self._flow.live:
+            if self._flow and self._flow.live and self.client.alpn != b"h2":
                 self._flow.metadata[WAS_RESET] = True
             await self._take_turn()
             raise
@@ -100,7 +117,9 @@ class ClientConnection(LiveConnectionHandler):
         return data
 
     async def _take_turn(self) -> None:
-        if self._flow and self._flow.live and EXCHANGE in self._flow.metadata:
+        if self.client.alpn == b"h2":  # which of its streams these bytes are for is not yet known
+            await self._shared.turns.take(object(), self._shared.turns.count)
+        elif self._flow and self._flow.live and EXCHANGE in self._flow.metadata:
             await self._shared.turns.take(self._flow.metadata[EXCHANGE], self._asked_at)
 
     def _break_off(self, error: Exception) -> None:
@@ -109,7 +128,7 @@ class ClientConnection(LiveConnectionHandler):
 
 
 class _Gate:
-    """Stands in for a server's reader."""
+    """Stands in for a reader."""
 
     def __init__(
         self, reader: asyncio.StreamReader, read: Callable[[asyncio.StreamReader, int], Awaitable[bytes]]

@@ -1,6 +1,7 @@
 """The mitmproxy addon that sends a connection to the world, a parent proxy, or the program itself."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Collection
 
 from mitmproxy import http
 from mitmproxy.net.tls import starts_like_tls_record
@@ -10,42 +11,63 @@ from mitmproxy.proxy.layers.http import HTTPMode
 from tapeline_addons._endpoints import is_loopback
 from tapeline_addons._mitmproxy import EXCHANGE, UNRECORDED, cause_of, refuse, was_sent
 
-from .._launcher.listeners import OwnServers
+from .._launcher.stage import Stage
+from .._sockets import LOOPBACK
 from .parent import Parent, Parents
 
 _PARENT = "tapeline.parent"
+_HTTP_START = re.compile(rb"[A-Z-]{3,20} (/|\*|https?:)")
+_MAY_BE_HTTP = re.compile(rb"[A-Z-]{0,20}( [htps]{0,5})?")
 
 
 class Routing:
-    def __init__(self, port: int, servers: OwnServers, warn: Callable[[str], None]) -> None:
-        self._port = port
-        self._servers = servers
-        self._parents = Parents(port)
+    def __init__(self, stage: Stage, allowed_ports: Collection[int], warn: Callable[[str], None]) -> None:
+        self._stage = stage
+        self._servers = stage.servers
+        self._allowed_ports = allowed_ports
+        self._parents = Parents(stage.port)
         self._warn = warn
 
     def next_layer(self, choice: layer.NextLayer) -> None:
-        """Whatever is not the program's own is read as HTTP, so that nothing passes through unseen."""
         context, data = choice.context, choice.data_client()
         if context.server.address is None:
             choice.layer = layers.HttpLayer(context, HTTPMode.regular)
-        elif address := self._servers.address(*context.server.address):
-            context.server.address = address, context.server.address[1]
+        elif not context.client.tls and (address := self._unrecorded(*context.server.address)):
+            context.server.address = address
             choice.layer = layers.TCPLayer(context, ignore=True)
         elif starts_like_tls_record(data):
             choice.layer = layers.ServerTLSLayer(context)
             choice.layer.child_layer = layers.ClientTLSLayer(context)
-        elif len(data) >= 3:
+        elif context.client.alpn == b"h2" or _HTTP_START.match(data):
+            if data.startswith(b"PRI "):
+                context.client.alpn = b"h2"
             choice.layer = layers.HttpLayer(context, HTTPMode.transparent)
+        elif not _MAY_BE_HTTP.fullmatch(data):
+            host, port = context.server.address
+            self._warn(
+                f"the program spoke something other than HTTP to {host}:{port}. It was passed on and is not "
+                "recorded, so replay will refuse it, unless it is a local port in seal.allow_ports."
+            )
+            choice.layer = layers.TCPLayer(context, ignore=True)
 
     def request(self, flow: http.HTTPFlow) -> None:
         """Runs before the request is recorded."""
         request = flow.request
-        if is_loopback(request.host) and request.port == self._port:
+        if flow.response:
+            return
+        if is_loopback(request.host) and request.port == self._stage.port:
             refuse(flow, "this request is addressed to the recorder itself, which would be a loop")
-        elif self._servers.address(request.host, request.port):
+        elif address := self._unrecorded(request.host, request.port):
             flow.metadata[UNRECORDED] = True
+            request.data.host, request.data.port = address
         else:
             flow.metadata[_PARENT] = self._parents.of(request.scheme, request.host, request.port)
+
+    def _unrecorded(self, host: str, port: int) -> tuple[str, int] | None:
+        """Where to connect, for a server of the program's own or a port that is let through."""
+        if address := self._servers.address(host, port):
+            return (LOOPBACK, self._stage.relay.bridge(host, port)) if self._stage.sealed else (address, port)
+        return (host, port) if is_loopback(host) and port in self._allowed_ports else None
 
     def responseheaders(self, flow: http.HTTPFlow) -> None:
         # A server of the program's may have come up between the look above and the connection.
@@ -65,6 +87,12 @@ class Routing:
                 self._warn(f"cannot go through the proxy {parent.host}:{parent.port}: {flow.error.msg}")
 
 
+def name_by_host_header(flow: http.HTTPFlow) -> None:
+    """A caught connection had only an address, and several names may lead to one on loopback."""
+    if is_loopback(flow.request.host):
+        flow.request.data.host = flow.client_conn.sni or flow.request.pretty_host
+
+
 class Forwarding:
     """Runs after the request is recorded, since it changes the request."""
 
@@ -75,7 +103,12 @@ class Forwarding:
         request = flow.request
         parent = self._parent = flow.metadata.get(_PARENT)
         # Many proxies allow CONNECT to port 443 only, so plain requests are handed over whole.
-        if parent and request.scheme == parent.scheme == "http":
+        if (
+            parent
+            and request.scheme == parent.scheme == "http"
+            and not request.is_http2
+            and "upgrade" not in request.headers
+        ):
             host = f"[{request.host}]" if ":" in request.host else request.host
             request.authority = host if request.port == 80 else f"{host}:{request.port}"
             request.data.host, request.data.port = parent.host, parent.port

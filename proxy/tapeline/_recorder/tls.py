@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from mitmproxy import tls
 from mitmproxy.addons.tlsconfig import TlsConfig
+from mitmproxy.proxy.server_hooks import ServerConnectionHookData
 from OpenSSL import SSL
 
 from .._launcher.authority import Authority
@@ -16,7 +17,9 @@ class Tls(TlsConfig):
         self._warn = warn
         self._context = SSL.Context(SSL.TLS_SERVER_METHOD)
         self._context.set_alpn_select_callback(
-            lambda _, offers: b"http/1.1" if b"http/1.1" in offers else SSL.NO_OVERLAPPING_PROTOCOLS
+            lambda _, offers: next(
+                (one for one in (b"http/1.1", b"h2") if one in offers), SSL.NO_OVERLAPPING_PROTOCOLS
+            )
         )
 
     def configure(self, updated: object) -> None:
@@ -30,6 +33,18 @@ class Tls(TlsConfig):
         connection.use_certificate(self._authority.leaf(_host(tls_start)))
         connection.use_privatekey(self._authority.leaf_key)
         connection.set_accept_state()
+
+    def tls_start_server(self, tls_start: tls.TlsData) -> None:
+        """The server is spoken to in HTTP/2 only for a client that is."""
+        if not tls_start.conn.alpn_offers:
+            tls_start.conn.alpn_offers = (
+                [b"h2", b"http/1.1"] if tls_start.context.client.alpn == b"h2" else [b"http/1.1"]
+            )
+        super().tls_start_server(tls_start)
+
+    def server_connected(self, data: ServerConnectionHookData) -> None:
+        if data.client.alpn == b"h2" and not data.client.tls:
+            data.server.alpn = b"h2"
 
     def tls_failed_client(self, data: tls.TlsData) -> None:
         self._warn(distrust(_host(data)))

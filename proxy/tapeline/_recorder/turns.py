@@ -24,7 +24,7 @@ class Turns:
         #: How many turns there have been.
         self.count = 0
 
-    async def take(self, taker: object, asked_at: int) -> None:
+    async def take(self, taker: object, asked_at: int | None = None) -> None:
         """Forward without a pause when this returns. `asked_at` is the `count` at the taker's request."""
         queued = monotonic()
         async with self._lock:

@@ -119,7 +119,7 @@ def write(run: Run) -> Iterator[bytes]:
 
 def _entry(run: Run, step: Step) -> dict[str, object]:
     request, head, end = step.request, step.head, step.end
-    request_body, body = run.body(request.body), run.body(end.body)
+    request_body, body = run.body(request.body), b"" if step.is_duplex else run.body(end.body)
     wait = round(((head or end).t - request.t) * 1000, 3)
     receive = round((end.t - (head or end).t) * 1000, 3)
     headers = head.headers if head else ()
@@ -129,7 +129,7 @@ def _entry(run: Run, step: Step) -> dict[str, object]:
         "time": wait + receive,
         "request": {
             "method": request.method,
-            "url": request.url,
+            "url": "ws" + request.url.removeprefix("http") if step.is_duplex else request.url,
             "queryString": [_Pair(*item) for item in query],
             **_message(request.headers),
             **({"postData": _content(request.headers, request_body)} if request_body else {}),
@@ -142,9 +142,29 @@ def _entry(run: Run, step: Step) -> dict[str, object]:
             **_message(headers),
             **({"_error": end.detail or end.how} if end.how in ("reset", "failed") else {}),
         },
+        **({"_webSocketMessages": _messages(run, step)} if step.is_duplex else {}),
         "cache": {},
         "timings": {"send": 0, "wait": wait, "receive": receive},
     }
+
+
+def _messages(run: Run, step: Step) -> list[dict[str, object]]:
+    """As Chrome writes them."""
+    sent = [(one.seq, "send", one.t, one.form, run.body(one.body)) for one in step.messages]
+    received = [
+        (one.seq, "receive", one.t, one.form, data)
+        for one, data in zip(step.chunks, run.chunks(step), strict=True)
+    ]
+    return [
+        {
+            "type": way,
+            "time": run.info.started.timestamp() + t,
+            "opcode": 2 if form == "binary" else 1,
+            "data": (base64.b64encode(data) if form == "binary" else data).decode(errors="replace"),
+        }
+        for _, way, t, form, data in sorted([*sent, *received])
+        if form != "close"
+    ]
 
 
 def _message(headers: Headers) -> dict[str, object]:

@@ -12,7 +12,7 @@ from urllib.parse import quote, unquote_to_bytes
 import msgspec
 
 from .._errors import FormatError
-from .._events import Chunk, End, Event, Head, Headers, Request
+from .._events import Chunk, End, Event, Head, Headers, Message, Request
 from .._log import MemoryLog
 from .._run import Run, RunInfo
 from .repeats import Repeat, RepeatFinder, lines
@@ -60,6 +60,8 @@ def _lines(run: Run) -> Iterator[str]:
                     yield from _content_lines(part)
         elif isinstance(event, Chunk):
             yield from _content_lines(next(chunks[event.step]))
+        elif isinstance(event, Message):
+            yield from _content_lines(run.body(event.body))
         elif isinstance(event, End):
             next(chunks.pop(event.step), None)
             yield from _content_lines(run.body(event.wire))
@@ -191,7 +193,7 @@ def _build(info: RunInfo, entries: list[_Entry]) -> Run:
     for entry in entries:
         try:
             event: Event = msgspec.convert(
-                {**entry.fields, "headers": entry.headers}, Request | Head | Chunk | End
+                {**entry.fields, "headers": entry.headers}, Request | Head | Chunk | Message | End
             )
             content = b"".join(
                 part.take(requests) if isinstance(part, Repeat) else part for part in entry.parts

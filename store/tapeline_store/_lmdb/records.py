@@ -2,13 +2,13 @@
 
 import msgspec
 
-from .._events import Chunk, End, Head, Request
+from .._events import Chunk, End, Head, Message, Request
 
 
 class Batch(msgspec.Struct, array_like=True):
     """What one commit added to a run's log."""
 
-    events: list[Request | Head | Chunk | End] = []
+    events: list[Request | Head | Chunk | Message | End] = []
     #: A chunk's size by its `seq`. It follows in a later batch when masking held its bytes back.
     sizes: dict[int, int] = {}
 

@@ -66,7 +66,12 @@ class Store:
         def put(txn: Transaction) -> None:
             place = _register(txn, run.info)
             for step in run.steps:
-                for name in (step.request.body, step.end.body, step.end.wire):
+                for name in (
+                    step.request.body,
+                    step.end.body,
+                    step.end.wire,
+                    *(one.body for one in step.messages),
+                ):
                     put_body(txn, name, run.body(name))
             txn.put("events", key(place, 1), pack(Batch(list(run.events))))
 

@@ -10,7 +10,7 @@ import msgspec
 from msgspec.structs import replace
 
 from .._errors import StoreError
-from .._events import Chunk, End, Event, Request
+from .._events import Chunk, End, Event, Message, Request
 from .._run import RunInfo, digest
 from .blobs import pack, put_body, put_pieces
 from .database import Database, Transaction, key
@@ -64,7 +64,7 @@ class RunWriter:
 
     def append(self, event: Event, content: bytes = b"") -> None:
         name = digest(content)
-        if isinstance(event, Request):
+        if isinstance(event, Request | Message):
             event = replace(event, body=name)
         elif isinstance(event, End):
             checksum = self._checksums.pop(event.step, None)

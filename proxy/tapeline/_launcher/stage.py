@@ -1,0 +1,47 @@
+"""All that is set up around a program, in both modes, before it starts."""
+
+from collections.abc import Collection, Sequence
+from contextlib import ExitStack
+
+from .._settling.probes import probe
+from .._settling.watch import Watch
+from .._sockets import listen, port_of
+from .authority import Authority
+from .child import Child, Unsealable
+from .listeners import OwnServers
+from .relay import Relay
+
+
+class Stage:
+    def __init__(
+        self,
+        stack: ExitStack,
+        command: Sequence[str],
+        *,
+        port: int,
+        seal: bool | None,
+        allowed_ports: Collection[int],
+        other_roots: bytes = b"",
+        quiet: bool = False,
+    ) -> None:
+        """`seal=None` seals where that is possible, and `True` raises Unsealable where it is not."""
+        self.child = child = stack.enter_context(Child(command, quiet=quiet))
+        self.listener = stack.enter_context(listen(port))
+        self.port = port_of(self.listener)
+        self.authority = stack.enter_context(Authority(other_roots))
+        #: Why there is no seal, if one was wanted.
+        self.unsealable = ""
+        self.sealed = seal is not False
+        try:
+            child.prepare(self.port, self.authority.bundle.parent if self.sealed else None)
+        except Unsealable as error:
+            if seal:
+                raise Unsealable(f"the program cannot be sealed here ({error}). {error.remedy}") from None
+            self.sealed, self.unsealable = False, str(error)
+            child.prepare(self.port, None)
+        if self.sealed:
+            self.listener.close()
+            self.listener = stack.enter_context(listen(self.port, child.socket))
+        self.watch = Watch(probe(lambda: child.pid))
+        self.servers = OwnServers(self.watch.pids, self.port, child.pid if self.sealed else None)
+        self.relay = Relay(self.servers, allowed_ports, child.socket)

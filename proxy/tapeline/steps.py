@@ -1,0 +1,238 @@
+"""Puts what never crosses a socket on Tapeline's timeline: a local tool, the clock, a message on a bus.
+
+This file needs only the standard library of Python 3.9 or later. Import it, or copy it into your project.
+Outside Tapeline it does nothing.
+
+    @step
+    def send_invoice(customer, amount): ...
+
+    message("schema", "reviewer", text)
+    inbox.put(text)
+"""
+
+from __future__ import annotations
+
+import asyncio
+import base64
+import contextvars
+import datetime
+import decimal
+import functools
+import inspect
+import json
+import os
+import socket
+import sys
+import uuid
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+from urllib.parse import quote, urlsplit
+
+__all__ = ["RecordedError", "StepRefused", "message", "message_async", "step"]
+
+_F = TypeVar("_F", bound=Callable[..., Any])
+_inside_step = contextvars.ContextVar("tapeline_inside_step", default=False)
+
+#: What JSON lacks: each type, how it is written, and how it is read.
+_TYPES: dict[str, tuple[type, Callable[[Any], Any], Callable[[Any], Any]]] = {
+    "$tuple": (tuple, lambda value: _pack(list(value)), tuple),
+    "$set": (set, lambda value: _pack(sorted(value, key=repr)), set),
+    "$bytes": (bytes, lambda value: base64.b64encode(value).decode(), base64.b64decode),
+    "$datetime": (datetime.datetime, datetime.datetime.isoformat, datetime.datetime.fromisoformat),
+    "$date": (datetime.date, datetime.date.isoformat, datetime.date.fromisoformat),
+    "$decimal": (decimal.Decimal, str, decimal.Decimal),
+    "$uuid": (uuid.UUID, str, uuid.UUID),
+    "$dict": (dict, lambda value: _pack([list(item) for item in value.items()]), dict),
+}
+
+
+class StepRefused(Exception):
+    """The step is not in the recording, or cannot be recorded. The function was not run."""
+
+
+class RecordedError(Exception):
+    """Raised in replay for a recorded exception whose class has not been imported."""
+
+
+def step(
+    function: _F | None = None,
+    *,
+    name: str = "",
+    encode: Callable[[Any], Any] = lambda result: result,
+    decode: Callable[[Any], Any] = lambda result: result,
+) -> _F:
+    """Record the function's arguments, and its result or exception. In replay it does not run.
+
+    `encode` and `decode` turn a result of your own type into plain data and back.
+    """
+    if function is None:
+        return cast(_F, functools.partial(step, name=name, encode=encode, decode=decode))
+    path, signature = (
+        "/tapeline/steps/" + quote(name or function.__qualname__, safe=""),
+        inspect.signature(function),
+    )
+
+    def arguments(args: Any, kwargs: Any) -> bytes:
+        given = signature.bind(*args, **kwargs).arguments
+        return _json({key: _pack(value, repr) for key, value in given.items() if key not in ("self", "cls")})
+
+    @functools.wraps(function)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        if not _proxy() or _inside_step.get():
+            return function(*args, **kwargs)
+        result_path, recorded = _post(path, arguments(args, kwargs))
+        if not result_path:
+            return decode(_outcome(recorded))
+        outcome, inside = b"", _inside_step.set(True)
+        try:
+            result = function(*args, **kwargs)
+            outcome = _result(encode, result)
+            return result
+        except Exception as error:
+            outcome = _error(error)
+            raise
+        finally:
+            _inside_step.reset(inside)
+            _post(result_path, outcome)
+
+    @functools.wraps(function)
+    async def call_async(*args: Any, **kwargs: Any) -> Any:
+        if not _proxy() or _inside_step.get():
+            return await function(*args, **kwargs)
+        result_path, recorded = await _post_async(path, arguments(args, kwargs))
+        if not result_path:
+            return decode(_outcome(recorded))
+        outcome, inside = b"", _inside_step.set(True)
+        try:
+            result = await function(*args, **kwargs)
+            outcome = _result(encode, result)
+            return result
+        except Exception as error:
+            outcome = _error(error)
+            raise
+        finally:
+            _inside_step.reset(inside)
+            await _post_async(result_path, outcome)
+
+    return cast(_F, call_async if inspect.iscoroutinefunction(function) else call)
+
+
+def message(sender: str, receiver: str, body: Any) -> None:
+    """Call it just before you deliver the message. In replay it returns when it is this message's turn."""
+    if _proxy() and not _inside_step.get():
+        _post("/tapeline/messages", _envelope(sender, receiver, body))
+
+
+async def message_async(sender: str, receiver: str, body: Any) -> None:
+    """`message`, for code on an event loop."""
+    if _proxy() and not _inside_step.get():
+        await _post_async("/tapeline/messages", _envelope(sender, receiver, body))
+
+
+def _envelope(sender: str, receiver: str, body: Any) -> bytes:
+    return _json({"sender": sender, "receiver": receiver, "body": _pack(body, repr)})
+
+
+def _pack(value: Any, otherwise: Callable[[Any], Any] | None = None) -> Any:
+    if value is None or isinstance(value, (str, int, float)):
+        return value
+    if isinstance(value, list):
+        return [_pack(item, otherwise) for item in value]
+    if isinstance(value, dict) and all(isinstance(key, str) and key not in _TYPES for key in value):
+        return {key: _pack(item, otherwise) for key, item in value.items()}
+    try:
+        for tag, (kind, write, _) in _TYPES.items():
+            if type(value) is kind:
+                return {tag: write(value)}
+        raise TypeError(f"a {type(value).__name__} cannot be recorded: give @step an encode and a decode")
+    except TypeError:
+        if otherwise is None:
+            raise
+        return otherwise(value)
+
+
+def _unpack(fields: dict[str, Any]) -> Any:
+    tag = next(iter(fields), "")
+    return _TYPES[tag][2](fields[tag]) if tag in _TYPES else fields
+
+
+def _result(encode: Callable[[Any], Any], result: Any) -> bytes:
+    """The function has had its effect, so a result that cannot be kept fails the replay and not this run."""
+    try:
+        return _json({"result": _pack(encode(result))})
+    except Exception as error:
+        print(f"tapeline: {error}", file=sys.stderr)
+        return _json({"unrecorded": str(error)})
+
+
+def _error(error: Exception) -> bytes:
+    kind = type(error)
+    fields = {"module": kind.__module__, "type": kind.__qualname__, "args": _pack(list(error.args), repr)}
+    return _json({"error": {**fields, "text": str(error), "attributes": _pack(vars(error), repr)}})
+
+
+def _outcome(recorded: bytes) -> Any:
+    outcome = json.loads(recorded, object_hook=_unpack)
+    if "unrecorded" in outcome:
+        raise StepRefused(outcome["unrecorded"])
+    if "error" not in outcome:
+        return outcome["result"]
+    # A tape is untrusted: it imports nothing, and no constructor of the program's is run for it.
+    error = outcome["error"]
+    kind: Any = sys.modules.get(error["module"])
+    for part in error["type"].split("."):
+        kind = getattr(kind, "__dict__", {}).get(part)
+    if not (isinstance(kind, type) and issubclass(kind, Exception)):
+        raise RecordedError(f"{error['module']}.{error['type']}: {error['text']}")
+    rebuilt = kind(*error["args"]) if kind.__module__ == "builtins" else kind.__new__(kind, *error["args"])
+    vars(rebuilt).update(error["attributes"])
+    raise rebuilt
+
+
+def _json(value: Any) -> bytes:
+    return json.dumps(value).encode()
+
+
+@functools.cache
+def _proxy() -> tuple[str, int] | None:
+    url, pid = os.environ.get("TAPELINE_URL"), os.getppid()
+    # Where the environment was cleared, a process above this one has the URL on its command line.
+    try:
+        while not url and pid > 1:
+            with open(f"/proc/{pid}/cmdline", "rb") as words, open(f"/proc/{pid}/stat", "rb") as status:
+                url = words.read().partition(b"\0tapeline-url=")[2].partition(b"\0")[0].decode()
+                pid = int(status.read().rpartition(b") ")[2].split()[1])
+    except OSError:
+        pass
+    return (urlsplit(url).hostname or "", urlsplit(url).port or 80) if url else None
+
+
+def _request(path: str, body: bytes) -> bytes:
+    host, port = _proxy() or ("", 0)
+    head = f"POST {path} HTTP/1.1\r\nHost: {host}:{port}\r\nContent-Type: application/json\r\n"
+    return f"{head}Content-Length: {len(body)}\r\nConnection: close\r\n\r\n".encode() + body
+
+
+def _response(data: bytes) -> tuple[str, bytes]:
+    """Where to send the result, if the step is to run; else what was recorded."""
+    head, _, body = data.partition(b"\r\n\r\n")
+    if head[9:12] == b"202":
+        return head.lower().partition(b"\r\nlocation: ")[2].partition(b"\r\n")[0].decode(), b""
+    if head[9:12] != b"200":
+        raise StepRefused(json.loads(body)["message"] if body else "Tapeline closed the connection")
+    return "", body
+
+
+def _post(path: str, body: bytes) -> tuple[str, bytes]:
+    with socket.create_connection(_proxy() or ("", 0)) as connection, connection.makefile("rb") as answer:
+        connection.sendall(_request(path, body))
+        return _response(answer.read())
+
+
+async def _post_async(path: str, body: bytes) -> tuple[str, bytes]:
+    reader, writer = await asyncio.open_connection(*_proxy() or ("", 0))
+    try:
+        writer.write(_request(path, body))
+        return _response(await reader.read())
+    finally:
+        writer.close()
