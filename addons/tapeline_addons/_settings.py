@@ -1,5 +1,6 @@
 """What `tapeline.toml` may say. Each value is checked as it is built; docs/commands.md describes them."""
 
+import shlex
 from typing import Annotated, Literal
 
 import msgspec
@@ -101,10 +102,59 @@ class Calibration(_Table, frozen=True, kw_only=True):
     ties: tuple[tuple[int, ...], ...] = ()
 
 
+Seconds = Annotated[float, msgspec.Meta(gt=0, le=1e6)]
+
+
+class Case(_Table, frozen=True, kw_only=True):
+    """Its tape and its command are relative to the settings file."""
+
+    name: str = ""
+    tape: str
+    command: str | tuple[str, ...]
+    env: dict[str, str] = {}
+    exit_code: int = 0
+    timeout: Seconds | None = None
+    #: How `check --update` records it.
+    transparent: bool = False
+
+    def __post_init__(self) -> None:
+        if not self.words:
+            raise ValueError("a case needs a command")
+        if not self.tape.lower().endswith(".tape"):
+            raise ValueError("a case's tape must end in .tape")
+
+    @property
+    def words(self) -> list[str]:
+        return shlex.split(self.command) if isinstance(self.command, str) else list(self.command)
+
+    @property
+    def label(self) -> str:
+        return self.name or self.tape.rpartition("/")[2].rpartition(".")[0]
+
+
+class CheckSettings(_Table, frozen=True, kw_only=True):
+    timeout: Seconds = 300
+
+
+class TrustSettings(_Table, frozen=True, kw_only=True):
+    #: How many distinct runs of an agent must replay in a row before it may write.
+    streak: Annotated[int, msgspec.Meta(ge=1)] = 20
+
+
 class Settings(_Table, frozen=True, kw_only=True):
     match: MatchSettings = MatchSettings()
     mask: MaskSettings = MaskSettings()
     replay: ReplaySettings = ReplaySettings()
     seal: SealSettings = SealSettings()
+    check: CheckSettings = CheckSettings()
+    trust: TrustSettings = TrustSettings()
+    cases: tuple[Case, ...] = ()
+    #: Names for agents, each with its fingerprint or some words of its system prompt.
+    agents: dict[str, Annotated[str, msgspec.Meta(min_length=1)]] = {}
     #: By run id.
     runs: dict[str, Calibration] = {}
+
+    def __post_init__(self) -> None:
+        labels = [case.label for case in self.cases]
+        if doubled := {label for label in labels if labels.count(label) > 1}:
+            raise ValueError(f"two cases are named {min(doubled)!r}")

@@ -6,10 +6,11 @@ import socket
 import subprocess
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Literal, NamedTuple
 
+from tapeline_addons._explaining.audit import Check
 from tapeline_store._errors import TapelineError
 
+from . import _config
 from ._launcher.authority import Authority
 from ._launcher.child import Child, Unsealable
 from ._launcher.environment import environment
@@ -28,13 +29,6 @@ _RUNTIMES = {
     "ruby": (["-rnet/http", "-e", "Net::HTTP.get(URI(ARGV[0]))"], ""),
 }
 _LOW_ON_DISK = 2**28
-
-
-class Check(NamedTuple):
-    subject: str
-    state: Literal["ok", "warning", "error"]
-    finding: str
-    remedy: str = ""
 
 
 def seal() -> Check:
@@ -89,6 +83,14 @@ def store(folder: Path) -> Iterator[Check]:
         yield Check(
             "store", "warning", f"its disk has {free // 2**20} MiB free", "Free some, or use --store."
         )
+
+
+def settings() -> Check:
+    try:
+        _config.load(path := _config.find(Path.cwd()))
+    except TapelineError as error:
+        return Check("settings", "error", str(error), "Correct that setting.")
+    return Check("settings", "ok", str(path or "none, and none are needed"))
 
 
 def _follows_proxy(command: list[str]) -> bool | None:

@@ -57,6 +57,7 @@ def record(
     tier: str = "routine",
     transparent: bool = False,
     port: int = 0,
+    for_parent: bool = False,
 ) -> Recording:
     masker, warn = Masker(settings.mask, mask_key, keeper=keeper, variables=environ), Warnings()
     hash_seed = own_hash_seed(environ)
@@ -72,7 +73,13 @@ def record(
     with ExitStack() as stack:
         allowed = settings.seal.allow_ports
         stage = Stage(
-            stack, command, port=port, seal=transparent, allowed_ports=allowed, other_roots=inherited_roots()
+            stack,
+            command,
+            port=port,
+            seal=transparent,
+            allowed_ports=allowed,
+            for_parent=for_parent,
+            other_roots=inherited_roots(),
         )
         child, watch, servers = stage.child, stage.watch, stage.servers
         if transparent and child.notices is None:

@@ -46,6 +46,7 @@ def replay(
     breaks: Sequence[int] = (),
     seal: bool | None = None,
     port: int = 0,
+    for_parent: bool = False,
     quiet: bool = False,
 ) -> Outcome:
     """Flags come before what `calibrate` saved for the run."""
@@ -58,9 +59,11 @@ def replay(
         manner = Manner(order, speed or saved.speed, saved.ties, pause)
         seal = settings.seal.required if seal is None else seal
         allowed = settings.seal.allow_ports
-        stage = Stage(stack, command, port=port, seal=seal, allowed_ports=allowed, quiet=quiet)
+        stage = Stage(
+            stack, command, port=port, seal=seal, allowed_ports=allowed, for_parent=for_parent, quiet=quiet
+        )
         child, watch, servers = stage.child, stage.watch, stage.servers
-        if not stage.sealed and not quiet:
+        if not (stage.sealed or quiet or for_parent):
             why = (
                 f"no seal is possible here ({stage.unsealable})"
                 if stage.unsealable

@@ -9,7 +9,7 @@ import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from pathlib import PurePath
+from pathlib import Path
 from typing import BinaryIO, NoReturn
 from urllib.parse import quote, urlsplit
 
@@ -33,6 +33,7 @@ from tapeline_store._errors import TapelineError
 from ._launcher.supervisor import MARK
 
 _LAUNCHER = re.compile(r"python[\d.]*|node|npx|uvx?|pipx|deno|bunx?|docker|podman|java|env|sh|bash|run|exec")
+_COMMON_NAMES = ("server", "index", "main", "__main__", "app", "cli")
 
 
 def find_run() -> str | None:
@@ -48,8 +49,13 @@ def find_run() -> str | None:
 
 def default_name(command: Sequence[str]) -> str:
     """The first word that is neither an interpreter nor a flag, less its folder, which differs by machine."""
-    names = [PurePath(word).name for word in command if not word.startswith("-") and "=" not in word]
-    return next((name for name in names if not _LAUNCHER.fullmatch(name)), "server")
+    paths = (Path(word) for word in command if not word.startswith("-") and "=" not in word)
+    path = next((path for path in paths if not _LAUNCHER.fullmatch(path.name)), Path("server"))
+    # Many servers have these names, and their folder is what tells them apart.
+    folder = next(
+        (one for one in path.absolute().parents if one.name not in ("dist", "build", "src")), Path.cwd()
+    )
+    return f"{folder.name}/{path.name}" if path.stem in _COMMON_NAMES and folder != Path.cwd() else path.name
 
 
 def become(command: Sequence[str]) -> NoReturn:

@@ -14,6 +14,7 @@ from __future__ import annotations
 
 import asyncio
 import base64
+import contextlib
 import contextvars
 import datetime
 import decimal
@@ -21,6 +22,7 @@ import functools
 import inspect
 import json
 import os
+import re
 import socket
 import sys
 import uuid
@@ -32,6 +34,7 @@ __all__ = ["RecordedError", "StepRefused", "message", "message_async", "step"]
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 _inside_step = contextvars.ContextVar("tapeline_inside_step", default=False)
+_BUILT_IN_FIELDS = ("errno", "strerror", "filename", "filename2")
 
 #: What JSON lacks: each type, how it is written, and how it is read.
 _TYPES: dict[str, tuple[type, Callable[[Any], Any], Callable[[Any], Any]]] = {
@@ -51,7 +54,7 @@ class StepRefused(Exception):
 
 
 class RecordedError(Exception):
-    """Raised in replay for a recorded exception whose class has not been imported."""
+    """Raised in replay for a recorded exception that cannot be made again, with the same text."""
 
 
 def step(
@@ -74,7 +77,9 @@ def step(
 
     def arguments(args: Any, kwargs: Any) -> bytes:
         given = signature.bind(*args, **kwargs).arguments
-        return _json({key: _pack(value, repr) for key, value in given.items() if key not in ("self", "cls")})
+        return _json(
+            {key: _pack(value, _describe) for key, value in given.items() if key not in ("self", "cls")}
+        )
 
     @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
@@ -88,7 +93,7 @@ def step(
             result = function(*args, **kwargs)
             outcome = _result(encode, result)
             return result
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             outcome = _error(error)
             raise
         finally:
@@ -107,7 +112,7 @@ def step(
             result = await function(*args, **kwargs)
             outcome = _result(encode, result)
             return result
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             outcome = _error(error)
             raise
         finally:
@@ -130,15 +135,16 @@ async def message_async(sender: str, receiver: str, body: Any) -> None:
 
 
 def _envelope(sender: str, receiver: str, body: Any) -> bytes:
-    return _json({"sender": sender, "receiver": receiver, "body": _pack(body, repr)})
+    return _json({"sender": sender, "receiver": receiver, "body": _pack(body, _describe)})
 
 
 def _pack(value: Any, otherwise: Callable[[Any], Any] | None = None) -> Any:
-    if value is None or isinstance(value, (str, int, float)):
+    # A subclass would come back as its base, so it counts as a type of the program's own.
+    if value is None or type(value) in (str, int, float, bool):
         return value
-    if isinstance(value, list):
+    if type(value) is list:
         return [_pack(item, otherwise) for item in value]
-    if isinstance(value, dict) and all(isinstance(key, str) and key not in _TYPES for key in value):
+    if type(value) is dict and all(type(key) is str and key not in _TYPES for key in value):
         return {key: _pack(item, otherwise) for key, item in value.items()}
     try:
         for tag, (kind, write, _) in _TYPES.items():
@@ -165,28 +171,45 @@ def _result(encode: Callable[[Any], Any], result: Any) -> bytes:
         return _json({"unrecorded": str(error)})
 
 
-def _error(error: Exception) -> bytes:
+def _describe(value: Any) -> str:
+    return re.sub(r" at 0x[0-9a-f]+", "", repr(value))
+
+
+def _error(error: BaseException) -> bytes:
     kind = type(error)
-    fields = {"module": kind.__module__, "type": kind.__qualname__, "args": _pack(list(error.args), repr)}
-    return _json({"error": {**fields, "text": str(error), "attributes": _pack(vars(error), repr)}})
+    attributes = {
+        name: getattr(error, name) for name in _BUILT_IN_FIELDS if getattr(error, name, None) is not None
+    }
+    details = {"args": list(error.args), "attributes": {**attributes, **vars(error)}, "text": str(error)}
+    return _json(
+        {"error": {"module": kind.__module__, "type": kind.__qualname__, **_pack(details, _describe)}}
+    )
 
 
 def _outcome(recorded: bytes) -> Any:
     outcome = json.loads(recorded, object_hook=_unpack)
     if "unrecorded" in outcome:
         raise StepRefused(outcome["unrecorded"])
-    if "error" not in outcome:
-        return outcome["result"]
-    # A tape is untrusted: it imports nothing, and no constructor of the program's is run for it.
-    error = outcome["error"]
+    if "error" in outcome:
+        raise _rebuild(outcome["error"])
+    return outcome["result"]
+
+
+def _rebuild(error: dict[str, Any]) -> BaseException:
+    """A tape is untrusted: it imports nothing, and no constructor of the program's is run for it."""
     kind: Any = sys.modules.get(error["module"])
     for part in error["type"].split("."):
         kind = getattr(kind, "__dict__", {}).get(part)
-    if not (isinstance(kind, type) and issubclass(kind, Exception)):
-        raise RecordedError(f"{error['module']}.{error['type']}: {error['text']}")
-    rebuilt = kind(*error["args"]) if kind.__module__ == "builtins" else kind.__new__(kind, *error["args"])
-    vars(rebuilt).update(error["attributes"])
-    raise rebuilt
+    with contextlib.suppress(Exception):
+        if issubclass(kind, (Exception, SystemExit)):
+            base: Any = next(base for base in kind.__mro__ if base.__module__ == "builtins")
+            rebuilt: BaseException = base.__new__(kind, *error["args"])
+            base.__init__(rebuilt, *error["args"])
+            for name, value in error["attributes"].items():
+                object.__setattr__(rebuilt, name, value)
+            if str(rebuilt) == error["text"]:
+                return rebuilt
+    return RecordedError(error["text"])
 
 
 def _json(value: Any) -> bytes:

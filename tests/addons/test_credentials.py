@@ -64,6 +64,7 @@ def test_masking_twice_equals_masking_once(name, value):
     "command",
     [
         ["env", "OPENAI_API_KEY=MARK", "agent"],
+        ["env", "DB_PASSWORD=ab &MARK", "curl", "-uadmin:MARK", "-b", "sid=MARK"],
         ["agent", "--api-key", "MARK", "--password=MARK"],
         ["sh", "-c", "curl -H 'Authorization: Bearer MARK' --token MARK https://me:MARK@a.test/?key=MARK"],
         ["curl", "-H", "x-api-key:MARK", "-u", "bob:MARK", "-d", "a=1&client_secret=MARK"],

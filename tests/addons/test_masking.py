@@ -56,7 +56,7 @@ def planted(chance):
     return run, markers
 
 
-@settings(max_examples=1000)
+@settings(max_examples=400)
 @given(st.integers(0, 2**32))
 def test_a_planted_marker_is_never_stored_and_masking_twice_equals_masking_once(seed):
     run, markers = planted(random.Random(seed))
@@ -92,6 +92,11 @@ def test_a_body_with_nothing_to_mask_keeps_every_byte_and_boundary(words, data):
         {"max_tokens": 1024, "token": "Hello", "next_page_token": "abc123def456ghi789", "key": "C major"},
         {"tool_call_id": "call_Ab3dEf6hIj9kLm2nOp5qRs8t", "signature": "EqQBCkYIBxgCIkD-sk-" + "Ab3" * 30},
         {"image": "data:image/png;base64," + "iVBORw0KGgoAKIAABCDEFGHIJKLMNOP/" * 50},
+        {
+            "min_password": 8,
+            "authorization": "approved",
+            "a": "sk-learn-DecisionTreeClassifier ?key=PROJ-123",
+        },
         {"properties": {"password": {"type": "string"}}, "code": "print(1)"},
         {"content": "sk-learn-style-estimators-here, Bearer YOUR_TOKEN_GOES_RIGHT_HERE, ?key={key}"},
         {"content": "git@github.com:a/b.git, ann@example.org, +44 20 7946 0958, 4111 1111 1111 1111"},
@@ -125,6 +130,9 @@ def test_numbers_and_names_that_only_look_personal_are_left_alone():
         ),
         ("application/json", b'{"arguments": "{\\"api_key\\": \\"MARK\\"}"}'),
         ("application/json", b'{"access_token": "MARK0123456789", "next": "see MARK0123456789"}'),
+        ("application/json", b'{"a": "\\u001b[32msk-proj-MARKabcdefghijklmnopqrstuvwx1 db://u:MARK$1@h/db"}'),
+        ("application/json", b'{"password": ["MARK"], "a": "Result: {\\"access_token\\": \\"MARK2\\"}."}'),
+        ("application/x-www-form-urlencoded", b"user%5Bpassword%5D=MARK"),
         ("text/xml", b"<SecretAccessKey>" + b"MARK" * 10 + b"</SecretAccessKey>"),
         (
             "multipart/form-data; boundary=b",

@@ -92,7 +92,7 @@ def test_a_coding_is_no_part_of_the_key_but_a_truncated_body_is_its_bytes():
     ("recorded", "live", "same"),
     [
         ("https://a.test/p?x=1&y=2", "https://A.test:443/p?y=2&x=1", True),
-        ("https://a.test/p?key=one", "https://a.test/p?key=two", True),
+        ("https://a.test/p?key=first", "https://a.test/p?key=second", True),
         ("https://a.test/p?x=1&x=2", "https://a.test/p?x=2&x=1", False),
         ("https://a.test/p", "https://b.test/p", False),
         ("https://a.test/p", "https://a.test:444/p", False),
@@ -260,7 +260,7 @@ def test_one_dummy_key_for_several_keeps_the_order():
 
 
 def test_a_masked_parameter_must_be_present_and_its_doubt_is_known():
-    builder = Builder().step(call(url=f"{URL}?key=ann"), b"1").step(call(url=f"{URL}?key=bob"), b"2")
+    builder = Builder().step(call(url=f"{URL}?key=anna"), b"1").step(call(url=f"{URL}?key=boris"), b"2")
     playing = matcher(builder)
     assert served(playing, call()).kind == "changed"
     assert [step.seq for step in playing.alike_but_for_credentials()] == [1, 5]

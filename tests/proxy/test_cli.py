@@ -1,8 +1,11 @@
 """The commands that read, and what each command does with bad input."""
 
 import json
+import re
 
 import pytest
+from google.protobuf.json_format import ParseDict
+from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
 
 def one_message(done):
@@ -125,4 +128,26 @@ def test_the_demo_tells_its_story(tapeline, mock):
     assert "5 of 5: the reviewer heard 'backfill ready', then 'column renamed': 3,120 rows LOST" in told
     assert "migrated safely" in told
     assert "at $.messages[1].content" in told
-    assert (len(tapeline.steps("demo-bad")), mock.connections) == (5, 0)
+    steps = tapeline.steps("demo-bad")
+    assert (len(steps), mock.connections) == (5, 0)
+
+    reviewer = steps[3]
+    assert [link["from"].partition("-")[0] for link in reviewer["inbound"]] == ["backfill", "schema"]
+    assert re.search(
+        r"heard 1: .*backfill ready.*\n.*heard 2: .*column renamed",
+        tapeline("why", "demo-bad", reviewer["seq"]).stdout,
+    )
+    assert "user:\n  backfill ready" in tapeline("show", "demo-bad", reviewer["seq"]).stdout
+    found = json.loads(tapeline("diff", "demo-good", "demo-bad", "--json", code=1).stdout)
+    assert (found["first"]["kind"], found["moved"]) == ("order", 1)
+    assert re.fullmatch(r"step \d+ \(backfill.* before step \d+ \(schema.*", found["first"]["b"])
+    assert (
+        "| decision moved | reviewer"
+        in tapeline("diff", "demo-good", "demo-bad", "--markdown", code=1).stdout
+    )
+    assert "no differences" in tapeline("diff", "demo-bad", "demo-bad").stdout
+
+    exported = json.loads(tapeline("export", "demo-bad", "--format", "otlp", "-o", "-").stdout)
+    spans = ParseDict(exported, TracesData()).resource_spans[0].scope_spans[0].spans
+    assert [span.name for span in spans] == ["demo-bad", *["chat scripted"] * 4, "execute_tool approve"]
+    assert len(spans[4].links) == 2

@@ -130,3 +130,23 @@ def test_a_race_between_local_sleeps_comes_back(tapeline, copied, marking):
     """)
     assert len(printed(tapeline.round_trip([*program, marking]))) == 30
     assert tapeline.mock.connections == 0
+
+
+def test_exceptions_come_back_with_their_text(tapeline, copied):
+    program = copied("""
+        from steps import step
+        class Boom(OSError):
+            def __init__(self):
+                super().__init__('boom')
+        def throw(error):
+            raise error
+        group = ExceptionGroup('many', [ValueError()])
+        failures = [lambda: open('nope'), lambda: throw(Boom()), lambda: sys.exit(3), lambda: throw(group)]
+        for number, fail in enumerate(failures):
+            try:
+                step(lambda context: fail(), name=str(number))(object())
+            except BaseException as error:
+                show(str(error), number == 3 or type(error).__name__, getattr(error, 'code', None))
+    """)
+    names = [name for _, name, _ in printed(tapeline.round_trip(program))]
+    assert names == ["FileNotFoundError", "Boom", "SystemExit", True]

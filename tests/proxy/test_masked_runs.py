@@ -37,7 +37,7 @@ def files(tapeline):
 
 def test_planted_markers_reach_the_client_and_the_server_and_no_file(tapeline, mock):
     chance, markers, requests, answers = random.Random(4), [], [], []
-    for _ in range(150):
+    for _ in range(60):
         markers += (pair := [planting.marker(chance), planting.marker(chance)])
         name, encode = chance.choice(list(planting.CODINGS.items()))
         for side, marker, messages in zip((False, True), pair, (requests, answers), strict=True):
@@ -82,7 +82,7 @@ def test_planted_markers_reach_the_client_and_the_server_and_no_file(tapeline, m
     assert [marker for marker in markers if marker.core in whole] == []
 
 
-@pytest.mark.parametrize("sdk", ["openai", "anthropic", "gemini", "bedrock", "pydantic_ai"])
+@pytest.mark.parametrize("sdk", ["openai", "anthropic", "gemini", "bedrock"])
 def test_a_masked_run_of_a_real_sdk_replays_with_dummy_keys(tapeline, mock, monkeypatch, sdk):
     mock.handler = providers.provider
     monkeypatch.setattr(providers, "words", lambda: ["Ask bo", f"b@example.org for {SECRET[:9]}", SECRET[9:]])

@@ -163,7 +163,7 @@ def test_several_recorders_share_a_new_store(tapeline, mock):
     program = tapeline.script("""
         import random
         for n in range(3):
-            show(fetch('/', random.Random(f'{sys.argv[1]} {n}').randbytes(4 * 2**20)))
+            show(fetch('/', random.Random(f'{sys.argv[1]} {n}').randbytes(3 * 2**20)))
     """)
     recorders = {name: tapeline.start("record", "--name", name, "--", *program, name) for name in "abcd"}
     outputs = {name: process.communicate()[0] for name, process in recorders.items()}

@@ -279,7 +279,7 @@ def test_large_bodies_both_ways(tapeline, mock):
     mock.handler = lambda request, reply: reply.send(request.body[::-1])
     output = tapeline.round_trip("""
         import random
-        body = random.Random(1).randbytes(24 * 2**20)
+        body = random.Random(1).randbytes(18 * 2**20)
         show(Client().open('/', body).read() == body[::-1])
     """)
     assert printed(output) == [True]

@@ -3,11 +3,14 @@
 import gzip
 import json
 import pickle
+import sys
 
 import pytest
 import yaml
+from click.testing import CliRunner
 
 from support.command import printed
+from tapeline._cli import cli
 
 SHARDS = 4
 PLAY = """
@@ -65,7 +68,7 @@ def read(path):
 
 def client(tapeline, requests):
     (tapeline.folder / "requests.pickle").write_bytes(pickle.dumps(requests))
-    return [*tapeline.script(PLAY), "requests.pickle"]
+    return [sys.executable, "-S", tapeline.script(PLAY)[1], "requests.pickle"]
 
 
 def expected(responses):
@@ -76,7 +79,7 @@ def expected(responses):
 def test_each_cassette_imports_and_replays(tapeline, cassettes, shard):
     for path in cassettes[shard::SHARDS]:
         requests, responses = read(path)
-        tapeline("import", path)
+        assert CliRunner().invoke(cli, ["import", str(path), "--store", str(tapeline.store)]).exit_code == 0
         assert printed(tapeline.replay(client(tapeline, requests)).stdout) == expected(responses), path
 
 

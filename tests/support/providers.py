@@ -130,7 +130,11 @@ def anthropic_events(parts):
 
 
 def anthropic(request, reply):
-    if request.json.get("stream"):
+    if request.json.get("tools") and b"tool_result" not in request.body:
+        use = {"type": "tool_use", "id": f"toolu_{next(_numbers)}", "name": request.json["tools"][0]["name"]}
+        content = [{**use, "input": {"city": "Oslo"}}]
+        reply.json({**anthropic_message([]), "content": content, "stop_reason": "tool_use"})
+    elif request.json.get("stream"):
         reply.stream(sse(event, True) for event in anthropic_events(words()))
     else:
         reply.json(anthropic_message(words()))

@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator, Mapping
 
 from .._settings import MaskSettings
-from .._text.selectors import Path
 
 _HEADER = re.compile(
     r"(^|[-_])(authorization|authentication|auth|(api)?key|(auth|access|session|api)?token|secret|password|"
@@ -24,14 +23,16 @@ _CERTAIN = (
 _FIELD = re.compile(_CERTAIN)
 #: In a body these also name ordinary things, such as a model's token. Their value has to look made up too.
 _LIKELY = re.compile(r"^(token|secret|jwt|assertion|credentials?|auth|cookie|accesskey(id)?)$")
-_MADE_UP = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[!-~]{16,}")
+_MADE_UP = re.compile(r"(?!0x[0-9a-fA-F]{40}\Z)(?=.*\d)(?=.*[A-Za-z])[!-~]{16,}")
 _PARAMETER = re.compile(
     rf"{_CERTAIN}|(access|auth|license|app|user|account|client)key$|token$|secret$|signature$|credentials?$|assertion$|"
     r"^(key|sig|auth|jwt|pwd|appid|awsaccesskeyid|googleaccessid)$"
 )
 _OAUTH_ONLY = ("code", "assertion")
 _VARIABLE = re.compile(r"(?i)(api_?key|access_key|secret_key|_token|_secret|_password)$")
-SHORTEST_KNOWN = 12
+#: A field that says something about a credential, and is none.
+_ABOUT_ONE = re.compile(r"min|max|forgot|has|require|show|hide|is(?!su)")
+_WITH_SCHEME = re.compile(r"(?i)(bearer|basic|token|digest|aws4\S+) \S")
 
 
 class Names:
@@ -48,6 +49,8 @@ class Names:
 
     def is_parameter(self, name: str, value: str = "") -> bool:
         bare = _bare(name)
+        if bare in ("key", "token") and 0 < len(value) <= 3:  # too short to guard anything
+            return self._is(name, False)
         if bare == "code":  # OAuth's and Azure Functions', and not a country's
             return self._is(name, bool(_MADE_UP.fullmatch(value)))
         return self._is(name, bool(_PARAMETER.search(bare)) and not _HARMLESS.search(bare))
@@ -56,13 +59,14 @@ class Names:
         bare = _bare(name)
         return self._is(name, bool(_FIELD.search(bare) or _LIKELY.search(bare)) or bare in _OAUTH_ONLY)
 
-    def is_field(self, path: Path, value: str, around: str) -> bool:
-        name = path[-1] if path else None
-        if not isinstance(name, str) or not self.may_be_field(name):
-            return False
+    def is_field(self, name: str, value: str, around: str) -> bool:
         bare = _bare(name)
-        if bare in self._more or _FIELD.search(bare) or (bare in _OAUTH_ONLY and "grant_type" in around):
+        if bare in self._more or (bare in _OAUTH_ONLY and "grant_type" in around):
             return True
+        if bare == "authorization":
+            return bool(_WITH_SCHEME.match(value) or _MADE_UP.fullmatch(value))
+        if _FIELD.search(bare):
+            return not _ABOUT_ONE.match(bare)
         return bool(_LIKELY.search(bare) and _MADE_UP.fullmatch(value))
 
     def in_variables(self, variables: Mapping[str, str]) -> Iterator[str]:
@@ -76,4 +80,5 @@ class Names:
 
 
 def _bare(name: str) -> str:
-    return name.lower().replace("-", "").replace("_", "")
+    """Of `user[password]`, as forms nest their fields, the last part."""
+    return name.rstrip("[]").rpartition("[")[2].lower().replace("-", "").replace("_", "")

@@ -10,10 +10,10 @@ _EMAIL = re.compile(rf"(?<![\w.+-])(?=\w){EMAIL}(?![\w@])")
 _NOT_A_DOMAIN = (".png", ".jpg", ".jpeg", ".gif", ".svg", ".webp")
 _CARD = re.compile(
     r"(?<![\w.+/-])(?=[2-6])"
-    r"(?:\d{13,19}|\d{4}([ -])(?:\d{6}\1\d{4,5}|\d{4}\1\d{4}\1\d{1,4}))(?![\w+/]|[.-]\d)",
+    r"(?:\d{13,19}|\d{4}([ -])(?:\d{6}\1\d{4,5}|\d{4}\1\d{4}\1\d{1,4}))(?![\w+]|[.-]\d)",
     re.ASCII,
 )
-_PHONE = re.compile(r"(?<![\w+/.-])[+(\d][\d ().-]{6,60}\d(?![\w+/])", re.ASCII)
+_PHONE = re.compile(r"(?<![\w+.-])[+(\d][\d ().-]{6,60}\d(?![\w+])", re.ASCII)
 #: Far more often an id, an amount, a date or an IP address.
 _NOT_A_PHONE = re.compile(r"\d+(\.\d+)?|\d{4}-\d\d-\d\d.*|\d{1,3}(\.\d{1,3}){3}")
 

@@ -11,7 +11,7 @@ from .._settings import MaskSettings
 from .._text.rules import Detector, Found, Rules, Span, literal
 from .._text.selectors import Budget, Path, spans
 from . import personal, tokens
-from .names import SHORTEST_KNOWN, Names
+from .names import Names
 from .shapes import SHAPES
 
 #: The kinds that become tokens. All others are credentials, and are kept nowhere.
@@ -21,8 +21,10 @@ UNINSPECTED, DROPPED = "not inspected", "dropped"
 #: Told of each sensitive value once: its token, an id that only the key's holder can derive, and the value.
 type Keeper = Callable[[str, bytes, str], None]
 
-_URL_PARAMETER = re.compile(r"[?&;#]([\w.%-]{2,40})=((?:[\w%.~+/=:-]){3,}[\w%=/+-])", re.ASCII)
+_URL_PARAMETER = re.compile(r"[?&;#]([\w.%\[\]-]{2,40})=((?:[\w%.~+/=:-]){3,}[\w%=/+-])", re.ASCII)
 _AWS_KEY_ID = re.compile(r"Credential=([^/]+)/")
+#: A credential that could not be mistaken for an ordinary word or number.
+_DISTINCTIVE = re.compile(r"(?s).{12,}|(?=.*\d)(?=.*[A-Za-z]).{8,}")
 _MOST_KNOWN_CREDENTIALS = 256
 _SHORTEST_FOLLOWED = 4
 _REACH = 256
@@ -61,7 +63,8 @@ class MaskRules(Rules):
         return self._may_name(name)
 
     def field(self, path: Path, value: str, around: str) -> str | None:
-        named = path and self._may_name(str(path[-1])) and self.names.is_field(path, value, around)
+        name = next((part for part in reversed(path) if isinstance(part, str)), "")
+        named = self._may_name(name) and self.names.is_field(name, value, around)
         return "credential" if named else None
 
     def settle(self, text: str, found: list[Found]) -> list[Found]:
@@ -82,9 +85,11 @@ class MaskRules(Rules):
         """Look for this value everywhere from now on. Returns whether that is new."""
         if value in self._credentials or value in self._followed or tokens.RESERVED.search(value):
             return False
+        if " " in value:
+            self.reach = _REACH
         if kind in ("path", "pattern") and len(value.strip()) >= _SHORTEST_FOLLOWED:
             self._followed[value] = literal(kind, value)
-        elif kind in ("credential", "password") and len(value) >= SHORTEST_KNOWN and value.split() == [value]:
+        elif kind in ("credential", "password") and _DISTINCTIVE.fullmatch(value):
             if len(self._credentials) >= _MOST_KNOWN_CREDENTIALS:
                 return self._replace_oldest(value)
             self._credentials[value] = literal(kind, value, in_binary=True)
@@ -131,7 +136,12 @@ class MaskRules(Rules):
         )
 
     def _parameters(self, text: str) -> Iterator[Span]:
-        found = _URL_PARAMETER.finditer(text)
+        # In prose, a short `key` or `token` is a ticket or a ticker.
+        found = (
+            pair
+            for pair in _URL_PARAMETER.finditer(text)
+            if pair[1] not in ("key", "token") or len(pair[2]) > 8
+        )
         return (pair.span(2) for pair in found if self.names.is_parameter(unquote_plus(pair[1]), pair[2]))
 
     def _spans(self, pattern: str, text: str) -> Iterator[Span]:

@@ -1,10 +1,14 @@
 """Secrets that their form, or the word before them, gives away. A new one is a line here."""
 
-from .._text.rules import Detector, matches
+import re
+from collections.abc import Iterator
+from functools import partial
 
-# A thinking signature is base64 with - and _ in it, so a key must begin a word of that alphabet.
-# In protobuf it follows a tag and a length, and the length may be any byte.
-_START, _END = r"(?:(?<![\w-])|(?<=[\x00-\x1f].))", r"(?![\w-])"
+from .._text.rules import Detector, Span, matches
+
+# A thinking signature is base64 with - and _ in it, so a key must begin a word of that alphabet. It may also
+# follow a terminal's colour code, or protobuf's tag and length.
+_MAY_PRECEDE = re.compile(r"(?:\A|[^\w-]|[\x00-\x1f].|\[[\d;]*[mK])\Z", re.ASCII)
 _PASTED = r"[\w.~+/=-]"
 
 #: By kind: how each begins, and the pattern for the rest.
@@ -12,7 +16,8 @@ _PREFIXED: dict[str, list[tuple[tuple[str, ...], str]]] = {
     "provider key": [
         (
             ("sk-",),
-            r"(?=[\w-]*[A-Z\d])(?:(?:proj|ant|svcacct|admin|or|lf)-[\w-]{20,}|(?:[\w]+-){0,2}[A-Za-z\d]{20,}[\w-]*)",
+            r"(?:(?:proj|ant|svcacct|admin|or|lf)-[\w-]{20,}|[A-Za-z\d]{20,}[\w-]*"
+            r"|(?=[\w-]*\d)(?:\w+-){1,2}[A-Za-z\d]{20,}[\w-]*)",
         ),
         (("AIza",), r"[\w-]{35}"),
         (("gsk_", "xai-", "pplx-", "hf_", "r8_", "csk-", "ek_", "fw_"), r"(?=\w*[A-Z\d])[A-Za-z\d]{24,}"),
@@ -59,14 +64,24 @@ _IN_CONTEXT = [
     ("token", ("Basic",), r"(?i)authorization[\"']?\s*[:=]\s*[\"']?Basic ([A-Za-z\d+/]{8,}=*)"),
     ("token", ("hooks.slack.com",), r"hooks\.slack\.com/services/T\w+/B\w+/(\w{20,})"),
     ("token", ("api.telegram.org",), r"api\.telegram\.org/(?:file/)?bot(\d+:[\w-]{30,})"),
-    ("password", ("@",), r"://[^\s/:@\"'<>]*:([^\s/\"'<>{}$]+)@(?=[\w\[])"),
+    ("password", ("@",), r"://[^\s/:@\"'<>]*:([^\s/\"'<>{$][^\s/\"'<>]*)@(?=[\w\[])"),
 ]
+
+
+def _prefixed(prefix: str, rest: str, text: str) -> Iterator[Span]:
+    """Each prefix turns up by chance in an image, where searching by pattern would take seconds."""
+    at = text.find(prefix)
+    while at >= 0:
+        begins = _MAY_PRECEDE.search(text, max(at - 16, 0), at)
+        if begins and (found := re.compile(rf"{rest}(?![\w-])", re.ASCII).match(text, at + len(prefix))):
+            yield at, found.end()
+            at = found.end()
+        at = text.find(prefix, at + 1)
+
 
 SHAPES = [
     *(
-        Detector(
-            kind, (prefix,), matches(rf"{_START}{prefix.replace('.', '[.]')}{rest}{_END}"), in_binary=True
-        )
+        Detector(kind, (prefix,), partial(_prefixed, prefix, rest), in_binary=True)
         for kind, rows in _PREFIXED.items()
         for prefixes, rest in rows
         for prefix in prefixes

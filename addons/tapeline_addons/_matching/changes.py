@@ -48,13 +48,13 @@ def _walk(path: Path, old: Any, new: Any) -> Iterator[tuple[Path, Any, Any]]:
 def describe(part: str, path: Path, old: Any, new: Any) -> Change:
     where = format_path(path) if part == "body" else f"{part}.{path[0]}"
     shown = (
-        _around_change(old, new) if isinstance(old, str) and isinstance(new, str) else map(_brief, (old, new))
+        around_change(old, new) if isinstance(old, str) and isinstance(new, str) else map(_brief, (old, new))
     )
     recorded, live = shown
     return Change(path=where, recorded=recorded, live=live, slot=_rule(part, path, old, new))
 
 
-def _around_change(old: str, new: str) -> tuple[str, str]:
+def around_change(old: str, new: str) -> tuple[str, str]:
     if max(len(old), len(new)) <= _LONGEST_SHOWN:
         return old, new
     same = next(

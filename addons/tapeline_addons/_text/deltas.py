@@ -113,6 +113,8 @@ def _open_from(text: str, reach: int) -> int:
     """Where a value could begin that more text would complete."""
     if is_json(text) or not text.strip("[{ \n"):  # a field's name or path is known only from the top
         return 0
+    if text.count("{") > text.count("}"):  # it may be an object, in prose
+        return 0
     word = _OPEN_WORD.search(text, max(len(text) - reach - 8192, 0), max(len(text) - reach, 0))
     block = _OPEN_BLOCK.search(text) if "-----BEGIN " in text else None
     return min(word.start() if word else 0, block.start() if block else len(text))

@@ -7,6 +7,7 @@ content is searched like any other text, which is how JSON inside a string is se
 import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 from .escapes import FORM, JSON, PERCENT, Scheme, Unescaped
@@ -18,7 +19,10 @@ _DEEPEST = 6
 _JSON_START = re.compile(r'\s*(?:\[\s*)*(?:\{\s*["}]|(?<=[\[\s])["\d-])')
 #: An escape that may stand for a letter, a digit or a mark in a detector's sign.
 _HIDING = re.compile(r"\\u00[2-7]|%[2-7][0-9A-Fa-f]")
-_FIELD_NAME = re.compile(r'"([\w.-]{1,64})\\*"\s*:\s*(?:\\*"|\d)')
+_FIELD_NAME = re.compile(r'"([\w.-]{1,64})\\*"\s*:\s*(?:\\*"|[\d\[])')
+_OBJECT_START = re.compile(r'\{\s*"')
+_LONGEST_EMBEDDED = 2**16
+_DECODER = json.JSONDecoder(strict=False)
 _FORM_FIELD = re.compile(r"([^&=]*)=?([^&]*)")
 _NUMBER = re.compile(r"-?\d+(\.\d+)?([eE][+-]?\d+)?")
 
@@ -79,12 +83,15 @@ def written(found: Found, rules: Rules) -> str:
 def _search(text: str, rules: Rules, detectors: Sequence[Detector], depth: int) -> list[Found]:
     hidden = ("%" in text or "\\u00" in text) and _HIDING.search(text)
     detectors = detectors if hidden else _with_signs(detectors, text)
+    named = '"' in text and (
+        hidden or rules.paths or any(map(rules.may_name, set(_FIELD_NAME.findall(text))))
+    )
     if depth < _DEEPEST and is_json(text):
-        named = hidden or rules.paths or any(map(rules.may_name, set(_FIELD_NAME.findall(text))))
-        return merge(_in_json(text, rules, detectors, depth)) if detectors or named else []
-    if not detectors:
+        return merge(_in_json(text, rules, detectors, depth)) if detectors or named or rules.paths else []
+    if not (detectors or named):
         return []
-    found = _detect(text, rules, _with_signs(detectors, text) if hidden else detectors)
+    found = list(_in_embedded_json(text, rules, depth)) if named and depth < _DEEPEST else []
+    found += _detect(text, rules, _with_signs(detectors, text) if hidden else detectors)
     for scheme in (JSON, PERCENT) if depth < _DEEPEST else ():
         if scheme.escape.search(text):
             view = Unescaped(text, scheme)
@@ -119,6 +126,17 @@ def _in_json(text: str, rules: Rules, detectors: Sequence[Detector], depth: int)
             r'"(?:[^"\\]++|\\.?)*+"?', lambda string: "\n" * len(string[0]), text, flags=re.DOTALL
         )
         yield from _search(blanked, rules, detectors, _DEEPEST)
+
+
+def _in_embedded_json(text: str, rules: Rules, depth: int) -> Iterator[Found]:
+    """The named fields of objects that stand in prose, as a tool's answer does in a prompt."""
+    end = 0
+    for opening in _OBJECT_START.finditer(text):
+        if (start := opening.start()) >= end:
+            with suppress(ValueError, RecursionError):
+                end = start + _DECODER.raw_decode(text[start : start + _LONGEST_EMBEDDED])[1]
+                for one in _in_json(text[start:end], rules, (), depth):
+                    yield one._replace(start=start + one.start, end=start + one.end)
 
 
 def _named(scalar: Scalar, value: str, text: str, rules: Rules, chosen: set[Path]) -> str | None:

@@ -10,7 +10,7 @@ from tapeline_store._errors import TapelineError
 
 from .. import __version__
 from .._words import say
-from . import calibrate, demo, files, reading, tools, vault, wrappers
+from . import calibrate, check, demo, explaining, files, reading, tools, vault, wrappers
 from .common import FAILED, store_option
 
 
@@ -35,6 +35,10 @@ for command in (
     calibrate.calibrate,
     reading.runs,
     reading.show,
+    explaining.why,
+    explaining.diff,
+    check.check,
+    check.trust,
     reading.verify,
     files.import_,
     files.export,

@@ -16,6 +16,7 @@ DIVERGED = 65
 FAILED = 125
 
 _STORE = "tapeline.store"
+_OPENED = "tapeline.opened"
 
 
 def _remember_store(context: click.Context, _: click.Parameter, folder: Path | None) -> None:
@@ -46,7 +47,11 @@ def store_folder() -> Path:
 def open_store(*, writable: bool = False) -> "Store":
     from tapeline_store._lmdb.store import Store
 
-    return click.get_current_context().with_resource(Store(store_folder(), writable=writable))
+    context = click.get_current_context()
+    if _OPENED not in context.meta:  # LMDB allows a process to open it once
+        context.meta[_OPENED] = context.with_resource(Store(store_folder(), writable=writable))
+    opened: Store = context.meta[_OPENED]
+    return opened
 
 
 def is_tape(reference: str) -> bool:

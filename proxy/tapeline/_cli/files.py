@@ -6,7 +6,8 @@ from pathlib import Path
 import click
 
 from .._words import count, say
-from .common import load_run, load_settings, open_store, store_option
+from .common import load_run, load_settings, open_store, store_option, to_json
+from .explaining import explained
 from .vault import writing_keys
 
 
@@ -37,7 +38,10 @@ def import_(file: Path, name: str | None) -> None:
 @click.command()
 @click.argument("reference", metavar="RUN")
 @click.option(
-    "--format", "form", type=click.Choice(["tape", "har"]), help="Default: har for FILE.har, else tape."
+    "--format",
+    "form",
+    type=click.Choice(["tape", "har", "otlp"]),
+    help="Default: har for FILE.har, else tape.",
 )
 @click.option(
     "-o",
@@ -50,7 +54,8 @@ def import_(file: Path, name: str | None) -> None:
 @click.option("--remask", is_flag=True, help="Apply today's masking rules to what is written.")
 @store_option
 def export(reference: str, form: str | None, output: Path, remask: bool) -> None:
-    """Write a run as a tape for git, or as a HAR file for other tools."""
+    """Write a run as a tape for git, or for other tools as a HAR file or an OpenTelemetry trace."""
+    from tapeline_addons._explaining.otlp import trace
     from tapeline_addons._masking.runs import mask_run
     from tapeline_store._files import write_file
     from tapeline_store._formats import WRITERS
@@ -60,7 +65,10 @@ def export(reference: str, form: str | None, output: Path, remask: bool) -> None
         settings = load_settings().mask
         run = mask_run(run, settings, *writing_keys(settings))
     suffix = output.suffix.lower().lstrip(".")
-    parts = WRITERS[form or (suffix if suffix in WRITERS else "tape")](run)
+    if form == "otlp":
+        parts = iter([to_json(trace(run, list(explained(run).values())))])
+    else:
+        parts = WRITERS[form or (suffix if suffix in WRITERS else "tape")](run)
     if str(output) == "-":
         sys.stdout.buffer.writelines(parts)
     else:

@@ -4,10 +4,11 @@ from pathlib import Path
 
 import click
 
-from tapeline_store._errors import FormatError, TapelineError
+from tapeline_store._errors import FormatError
 
 from .._words import count, inert
 from .common import is_tape, json_option, load_run, open_store, print_json, store_folder, store_option
+from .explaining import explained, pick
 
 
 @click.command()
@@ -31,25 +32,30 @@ def runs(as_json: bool) -> None:
 @click.command()
 @click.argument("reference", metavar="RUN")
 @click.argument("seq", type=int, required=False)
+@click.option("--raw", is_flag=True, help="Show a step's headers and bodies, and not its conversation.")
 @json_option
 @store_option
-def show(reference: str, seq: int | None, as_json: bool) -> None:
-    """Show a run's steps, or one step in full."""
+def show(reference: str, seq: int | None, raw: bool, as_json: bool) -> None:
+    """Show a run as a timeline, or one step as a conversation."""
     from . import views
+    from .conversation import print_conversation
 
     run = load_run(reference)
+    calls = explained(run)
     if seq is None and as_json:
-        print_json(
-            {"run": views.run_fields(run.info), "steps": [views.step_fields(run, step) for step in run.steps]}
-        )
+        steps = [views.call_fields(run, call) for call in calls.values()]
+        print_json({"run": views.run_fields(run.info), "steps": steps})
     elif seq is None:
-        views.print_run(run)
-    elif seq not in run.by_seq:
-        raise TapelineError(f"run {run.info.label} has no step {seq}: `tapeline show {reference}` lists them")
-    elif as_json:
-        print_json(views.step_in_full(run, run.by_seq[seq]))
+        views.print_run(run, list(calls.values()))
     else:
-        views.print_step(run, run.by_seq[seq])
+        call = pick(calls, seq, run)
+        step = run.by_seq[call.envelope.step]
+        if as_json:
+            print_json({**views.call_fields(run, call), **views.step_in_full(run, step)})
+        elif call.reading and not raw:
+            print_conversation(run, call)
+        else:
+            views.print_step(run, step)
 
 
 @click.command()

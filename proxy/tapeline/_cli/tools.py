@@ -1,13 +1,10 @@
 """`stdio` and `doctor`."""
 
-from pathlib import Path
-
 import click
 
-from tapeline_store._errors import TapelineError
-
 from .._words import inert
-from .common import json_option, print_json, store_folder, store_option
+from .common import json_option, load_run, print_json, store_folder, store_option
+from .explaining import explained
 
 
 @click.command()
@@ -26,18 +23,25 @@ def stdio(name: str | None, command: tuple[str, ...]) -> int:
 
 
 @click.command()
+@click.argument("reference", metavar="[RUN]", required=False)
 @json_option
 @store_option
-def doctor(as_json: bool) -> int:
-    """Check the seal, the runtimes on PATH, the settings and the store. Exits with 1 if one is broken."""
-    from .. import _config, _doctor
+def doctor(reference: str | None, as_json: bool) -> int:
+    """Check the seal, the runtimes on PATH, the settings and the store. With a RUN, audit that run.
 
-    checks = [_doctor.seal(), *_doctor.runtimes(), *_doctor.store(store_folder())]
-    try:
-        _config.load(path := _config.find(Path.cwd()))
-        checks.append(_doctor.Check("settings", "ok", str(path or "none, and none are needed")))
-    except TapelineError as error:
-        checks.append(_doctor.Check("settings", "error", str(error), "Correct that setting."))
+    Exits with 1 if something is broken.
+    """
+    from tapeline_addons._explaining.audit import audit
+    from tapeline_store._history import recall
+
+    from .. import _doctor
+
+    if reference:
+        run = load_run(reference)
+        verdicts = [None, *(entry.verdict for entry in recall(store_folder()) if entry.run == run.info.id)]
+        checks = list(audit(run, list(explained(run).values()), verdicts[-1]))
+    else:
+        checks = [_doctor.seal(), *_doctor.runtimes(), *_doctor.store(store_folder()), _doctor.settings()]
     if as_json:
         print_json([check._asdict() for check in checks])
     else:

@@ -10,6 +10,7 @@ import click
 import msgspec
 
 from tapeline_addons._endings import ending
+from tapeline_addons._explaining.envelopes import Explained
 from tapeline_addons._masking.rules import DROPPED, UNINSPECTED
 from tapeline_addons._masking.runs import masked_counts
 from tapeline_store._events import Headers
@@ -22,17 +23,18 @@ def run_fields(info: RunInfo) -> dict[str, object]:
     return {**msgspec.structs.asdict(info), "ordered": info.ordered}
 
 
-def step_fields(run: Run, step: Step) -> dict[str, object]:
+def call_fields(run: Run, call: Explained) -> dict[str, object]:
+    one = call.envelope
+    step = run.by_seq[one.step]
     return {
-        "seq": step.seq,
-        "delivered_seq": step.delivered.seq,
-        "method": step.request.method,
+        **msgspec.structs.asdict(one),
+        "method": step.request.method if one.seq == step.seq else "MESSAGE",
         "url": step.request.url,
         "status": step.head.status if step.head else None,
         "ending": ending(run, step),
         "detail": step.end.detail,
-        "started": step.request.t,
-        "delivered": step.delivered.t,
+        "started": run.events[one.seq - 1].t,
+        "delivered": run.events[one.delivered_seq - 1].t,
         "ended": step.end.t,
         "chunks": len(step.chunks),
         "size": step.size,
@@ -48,7 +50,6 @@ def step_in_full(run: Run, step: Step) -> dict[str, object]:
     ]
     request = _message(step.request.headers, run.body(step.request.body))
     return {
-        **step_fields(run, step),
         "request": request,
         "response": response,
         "trailers": step.end.trailers,
@@ -76,7 +77,7 @@ def print_runs(infos: Sequence[RunInfo]) -> None:
     )
 
 
-def print_run(run: Run) -> None:
+def print_run(run: Run, calls: Sequence[Explained]) -> None:
     info = run.info
     facts = [f"{info.started.astimezone():%Y-%m-%d %H:%M:%S}", count(len(run.steps), "step"), info.state]
     facts += [] if info.exit_code is None else [f"exit code {info.exit_code}"]
@@ -88,22 +89,24 @@ def print_run(run: Run) -> None:
     if not run.steps:
         return
     click.echo()
-    heard = {step.seq: n for n, step in enumerate(sorted(run.steps, key=lambda step: step.delivered.seq), 1)}
-    print_table(
-        (">SEQ", ">HEARD", ">START", ">TOOK", "STATUS", ">BYTES", "REQUEST"),
-        (
-            (
-                str(step.seq),
-                str(heard[step.seq]) if info.ordered else "",
-                f"{step.request.t:.2f}s",
-                f"{step.delivered.t - step.request.t:.2f}s",
-                _status(run, step),
-                f"{step.size:,}",
-                f"{step.request.method} {step.request.url}",
-            )
-            for step in run.steps
-        ),
-    )
+    by_delivery = sorted(calls, key=lambda call: call.envelope.delivered_seq)
+    heard = {call.envelope.seq: number for number, call in enumerate(by_delivery, 1)}
+
+    def row(call: Explained) -> tuple[str, ...]:
+        one = call.envelope
+        started, delivered = (run.events[seq - 1].t for seq in (one.seq, one.delivered_seq))
+        return (
+            str(one.seq),
+            str(heard[one.seq]) if info.ordered else "",
+            f"{started:.2f}s",
+            f"{delivered - started:.2f}s",
+            _status(run, run.by_seq[one.step]) if one.seq == one.step else "",
+            one.agent_id[:30],
+            one.model.name[-30:] if one.model else "tool" if one.tool else "http",
+            call.summary,
+        )
+
+    print_table((">SEQ", ">HEARD", ">START", ">TOOK", "STATUS", "AGENT", "CALL", "WHAT"), map(row, calls))
 
 
 def print_step(run: Run, step: Step) -> None:

@@ -1,15 +1,25 @@
 """`record` and `replay`."""
 
 import math
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
-from tapeline_store._errors import TapelineError
+from tapeline_store._errors import StoreError, TapelineError
 
 from .._words import count, say
-from .common import DIVERGED, command_argument, load_run, load_settings, open_store, store_option, to_json
+from .common import (
+    DIVERGED,
+    command_argument,
+    load_run,
+    load_settings,
+    open_store,
+    store_folder,
+    store_option,
+    to_json,
+)
 from .vault import key_option, reason_option, replay_secrets, writing_keys
 
 if TYPE_CHECKING:
@@ -20,6 +30,8 @@ if TYPE_CHECKING:
 _port_option = click.option(
     "--port", type=click.IntRange(0, 65535), default=0, help="The proxy's loopback port. Default: a free one."
 )
+# For the pytest plugin.
+_parent_option = click.option("--for-parent", is_flag=True, hidden=True)
 
 
 @click.command()
@@ -28,10 +40,17 @@ _port_option = click.option(
 @click.option("--tier", default="routine", show_default=True, help="A label such as baseline or incident.")
 @click.option("--transparent", is_flag=True, help="Also record clients that ignore the proxy. Linux only.")
 @_port_option
+@_parent_option
 @store_option
 @command_argument
 def record(
-    name: str, tape: Path | None, tier: str, transparent: bool, port: int, command: tuple[str, ...]
+    name: str,
+    tape: Path | None,
+    tier: str,
+    transparent: bool,
+    port: int,
+    for_parent: bool,
+    command: tuple[str, ...],
 ) -> int:
     """Run a program, and record its HTTP and HTTPS traffic."""
     from tapeline_addons._verdict import unsettled_note
@@ -56,6 +75,7 @@ def record(
         tier=tier,
         transparent=transparent,
         port=port,
+        for_parent=for_parent,
     )
     info = recording.info
     if recording.failure:
@@ -111,6 +131,7 @@ def _finite(_: click.Context, __: click.Parameter, value: float | None) -> float
 @reason_option("--reveal", help="Give the program the vault's originals. REASON goes in the audit log.")
 @key_option
 @_port_option
+@_parent_option
 @store_option
 @command_argument
 def replay(
@@ -123,6 +144,7 @@ def replay(
     reveal: str | None,
     private_key: Path | None,
     port: int,
+    for_parent: bool,
     command: tuple[str, ...],
 ) -> int:
     """Run a program against a recorded run, with no network.
@@ -130,6 +152,8 @@ def replay(
     Exits with the program's code, or with 65 if it diverged from the run.
     """
     from tapeline_store._files import check_writable, write_file
+    from tapeline_store._history import Replayed, remember
+    from tapeline_store._run import now
 
     from .._replaying import replay
     from .verdict import describe
@@ -142,11 +166,23 @@ def replay(
     settings = load_settings()
     secrets = replay_secrets(run, reveal, private_key)
     outcome = replay(
-        run, settings, command, secrets=secrets, order=order, speed=speed, breaks=breaks, seal=seal, port=port
+        run,
+        settings,
+        command,
+        secrets=secrets,
+        order=order,
+        speed=speed,
+        breaks=breaks,
+        seal=seal,
+        port=port,
+        for_parent=for_parent,
     )
     found = outcome.report
     for paragraph in describe(found, reference):
         say(paragraph)
+    if store_folder().is_dir() and not outcome.interrupted:
+        with suppress(StoreError):  # a store that is read-only can still be replayed from
+            remember(store_folder(), Replayed(now(), found.run, found.verdict))
     if report:
         write_file(report, [to_json(found)])
     stopped = (

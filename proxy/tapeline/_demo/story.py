@@ -33,17 +33,21 @@ def tell(store: Path) -> None:
         _heading(f"2. You retry it live, {_RETRIES} times. The bug does not show.")
         provider.slower = "backfill ready"
         stage.many(_RETRIES)
+        stage.once("record", "--name", "demo-good")
 
         _heading(f"3. The provider is stopped. You replay the bad run, {_REPLAYS} times.")
         provider.stop()
         if not all(LOST in output for output in stage.many(_REPLAYS, "replay", "demo-bad")):
             raise TapelineError("the race did not come back on every replay")
 
-        _heading("4. You change the prompt. Replay refuses, and nothing goes live.")
+        _heading("4. You ask what was different.")
+        stage.ask("diff", "demo-good", "demo-bad")
+
+        _heading("5. You change the prompt. Replay refuses, and nothing goes live.")
         stage.once(
             "replay", "demo-bad", task="Rename users.mail to users.contact, and backfill it.", expect=65
         )
-    _heading(f"The run is in {store}. Look at it with: tapeline show demo-bad")
+    _heading(f"The runs are in {store}. Look at one with: tapeline show demo-bad")
 
 
 class _Stage:
@@ -60,6 +64,14 @@ class _Stage:
         click.echo(
             indent(self._run(wrapper, ["--task", task] if task else [], expect, subprocess.STDOUT), "   ")
         )
+
+    def ask(self, *words: str) -> None:
+        click.secho(f"   $ tapeline {' '.join(words)}", dim=True)
+        command = [sys.executable, "-m", "tapeline", *words]
+        done = subprocess.run(
+            command, cwd=self._folder, env=self._variables, stdout=subprocess.PIPE, text=True
+        )
+        click.echo(indent(done.stdout.rstrip(), "   "))
 
     def many(self, times: int, *wrapper: str) -> list[str]:
         _prompt(wrapper, "")

@@ -1,5 +1,6 @@
 """A certificate authority that lasts for one run. Its key is never written down."""
 
+import hashlib
 import ipaddress
 import secrets
 import ssl
@@ -21,10 +22,12 @@ _PEM = serialization.Encoding.PEM
 
 
 class Authority:
-    def __init__(self, other_roots: bytes = b"") -> None:
-        self._key = ec.generate_private_key(ec.SECP256R1())
+    def __init__(self, other_roots: bytes = b"", seed: bytes = b"") -> None:
+        """Two that have the same secret `seed` vouch for each other's certificates."""
+        digest = hashlib.sha512(seed or secrets.token_bytes(32)).digest()
+        self._key = ec.derive_private_key(int.from_bytes(digest[:31]) + 1, ec.SECP256R1())
         self.leaf_key = ec.generate_private_key(ec.SECP256R1())
-        self._name = _name(f"Tapeline {secrets.token_hex(4)}")
+        self._name = _name(f"Tapeline {digest[-4:].hex()}")
         self._leaves: LRUCache[str, x509.Certificate] = LRUCache(1024)
         self._contexts: LRUCache[str, ssl.SSLContext] = LRUCache(256)
         # Python 3.13 refuses a root that lacks any of these.

@@ -1,5 +1,6 @@
 """All that is set up around a program, in both modes, before it starts."""
 
+import os
 from collections.abc import Collection, Sequence
 from contextlib import ExitStack
 
@@ -23,12 +24,17 @@ class Stage:
         allowed_ports: Collection[int],
         other_roots: bytes = b"",
         quiet: bool = False,
+        for_parent: bool = False,
     ) -> None:
-        """`seal=None` seals where that is possible, and `True` raises Unsealable where it is not."""
+        """`seal=None` seals where that is possible, and `True` raises Unsealable where it is not.
+
+        `for_parent` takes the process that started us for the program, and the command for a placeholder.
+        """
         self.child = child = stack.enter_context(Child(command, quiet=quiet))
         self.listener = stack.enter_context(listen(port))
         self.port = port_of(self.listener)
-        self.authority = stack.enter_context(Authority(other_roots))
+        seed = os.environb.pop(b"TAPELINE_AUTHORITY_SEED", b"") if for_parent else b""
+        self.authority = stack.enter_context(Authority(other_roots, seed))
         #: Why there is no seal, if one was wanted.
         self.unsealable = ""
         self.sealed = seal is not False
@@ -42,6 +48,6 @@ class Stage:
         if self.sealed:
             self.listener.close()
             self.listener = stack.enter_context(listen(self.port, child.socket))
-        self.watch = Watch(probe(lambda: child.pid))
+        self.watch = Watch(probe(os.getppid if for_parent else lambda: child.pid))
         self.servers = OwnServers(self.watch.pids, self.port, child.pid if self.sealed else None)
         self.relay = Relay(self.servers, allowed_ports, child.socket)

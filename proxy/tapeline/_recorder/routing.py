@@ -16,8 +16,8 @@ from .._sockets import LOOPBACK
 from .parent import Parent, Parents
 
 _PARENT = "tapeline.parent"
-_HTTP_START = re.compile(rb"[A-Z-]{3,20} (/|\*|https?:)")
-_MAY_BE_HTTP = re.compile(rb"[A-Z-]{0,20}( [htps]{0,5})?")
+_HTTP_START = re.compile(rb"[A-Za-z-]{3,20} (/|\*|https?:)")
+_MAY_BE_HTTP = re.compile(rb"[A-Za-z-]{0,20}( [htps]{0,5})?")
 
 
 class Routing:
@@ -42,7 +42,13 @@ class Routing:
             if data.startswith(b"PRI "):
                 context.client.alpn = b"h2"
             choice.layer = layers.HttpLayer(context, HTTPMode.transparent)
-        elif not _MAY_BE_HTTP.fullmatch(data):
+        elif _MAY_BE_HTTP.fullmatch(data):
+            return
+        elif context.client.tls or self._parents.of("https", *context.server.address):
+            # It would be sent with no record of it, around the user's own proxy. Read as HTTP, it is refused.
+            self._warn(f"the program spoke something other than HTTP to {context.server.address[0]}: refused")
+            choice.layer = layers.HttpLayer(context, HTTPMode.transparent)
+        else:
             host, port = context.server.address
             self._warn(
                 f"the program spoke something other than HTTP to {host}:{port}. It was passed on and is not "

@@ -48,7 +48,7 @@ class ProcProbe:
 
     def look(self) -> dict[ThreadId, Thread]:
         threads = {}
-        unseen, seen = self._known | {self._root()}, set[int]()
+        unseen, seen = self._known | {self._root()}, {os.getpid()}
         while unseen:
             seen.add(pid := unseen.pop())
             for tid in _list(f"/proc/{pid}/task"):
@@ -90,7 +90,7 @@ class PortableProbe:
         threads = {}
         with suppress(psutil.Error):
             root = psutil.Process(self._root())
-            for process in (root, *root.children(recursive=True)):
+            for process in {root, *root.children(recursive=True)} - {psutil.Process()}:
                 with suppress(psutil.Error), process.oneshot():
                     cpu = sum(process.cpu_times()[:2])
                     status = process.status()

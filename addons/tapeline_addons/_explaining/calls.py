@@ -1,0 +1,94 @@
+"""A run's calls. Each step is one, and so is each request made on a WebSocket or over stdio."""
+
+from collections import deque
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+
+from tapeline_store._events import Chunk, Message
+from tapeline_store._run import Run, Step
+
+from .._endpoints import Target
+from .._providers import read
+from .._providers.reading import Reading, Traffic
+from .._providers.streams import documents, parse
+
+#: A larger body is a file, and not a call.
+_MOST_READ = 64 * 2**20
+_LAST_EVENTS = ("response.completed", "response.done", "response.failed", "response.incomplete", "error")
+
+
+class ReadCall(msgspec.Struct, frozen=True, kw_only=True):
+    seq: int
+    delivered_seq: int
+    step: Step
+    #: The SHA-256 of the request's body or message.
+    context_ref: str
+    request: Any
+    reading: Reading | None
+    #: What it was told, as text that a later request might quote.
+    output: str
+
+
+def calls(run: Run) -> Iterator[ReadCall]:
+    """In order of `seq`. They are read one at a time, since each may hold a whole conversation."""
+    inner: dict[int, tuple[Step, list[tuple[Chunk, Any]]]] = {}
+    for step in run.steps:
+        inner.update((seq, (step, answers)) for seq, answers in _answers(run, step).items())
+    for event in run.events:
+        if step_here := run.by_seq.get(event.seq):
+            readable = not step_here.is_duplex and step_here.size < _MOST_READ
+            body = run.body(step_here.end.body) if readable else b""
+            yield _read(run, step_here, event.seq, step_here.request.body, step_here.delivered.seq, body)
+        elif isinstance(event, Message) and event.seq in inner:
+            step, answers = inner[event.seq]
+            body = msgspec.json.encode([document for _, document in answers])
+            yield _read(
+                run, step, event.seq, event.body, answers[-1][0].seq if answers else step.end.seq, body
+            )
+
+
+def _read(run: Run, step: Step, seq: int, context_ref: str, delivered_seq: int, body: bytes) -> ReadCall:
+    target, request = Target.of(step.request.url), parse(run.body(context_ref))
+    reading = (
+        read(Traffic(target.host, target.path, request, documents(body)))
+        if isinstance(request, dict)
+        else None
+    )
+    output = reading.text if reading else "" if b"\0" in body else body[:65536].decode(errors="replace")
+    return ReadCall(
+        seq=seq,
+        delivered_seq=delivered_seq,
+        step=step,
+        context_ref=context_ref,
+        request=request,
+        reading=reading,
+        output=output,
+    )
+
+
+def _answers(run: Run, step: Step) -> dict[int, list[tuple[Chunk, Any]]]:
+    """For each of the client's messages that is a call, the server's messages that answer it."""
+    if not step.is_duplex:
+        return {}
+    sent = [(message, run.body(message.body)) for message in step.messages]
+    answers: dict[int, list[tuple[Chunk, Any]]] = {}
+    by_id: dict[str, int] = {}
+    responding: deque[int] = deque()
+    timeline: list[tuple[Message | Chunk, bytes]] = [*sent, *zip(step.chunks, run.chunks(step), strict=True)]
+    for event, data in sorted(timeline, key=lambda pair: pair[0].seq):
+        if not isinstance(document := parse(data), dict):
+            continue
+        if isinstance(event, Message) and document.get("method") == "tools/call":
+            answers[event.seq], by_id[repr(document.get("id"))] = [], event.seq
+        elif isinstance(event, Message) and document.get("type") == "response.create":
+            answers[event.seq] = []
+            responding.append(event.seq)
+        elif isinstance(event, Chunk) and "method" not in document and repr(document.get("id")) in by_id:
+            answers[by_id.pop(repr(document.get("id")))].append((event, document))
+        elif isinstance(event, Chunk) and responding:
+            answers[responding[0]].append((event, document))
+            if document.get("type") in _LAST_EVENTS:
+                responding.popleft()
+    return answers

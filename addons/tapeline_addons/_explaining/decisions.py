@@ -1,0 +1,81 @@
+"""What a model decided, and a key that is the same when only ids or wording differ."""
+
+import hashlib
+import json
+import re
+from typing import Any, Literal
+
+import msgspec
+
+from .._providers.reading import Reading, ToolCall
+from .._providers.streams import parse
+
+_HANDOFF = re.compile(r"(?:transfer|handoff|hand_off|delegate)_to_(\w+)")
+_PROVIDER_ID = re.compile(r"\b(?:call|toolu|tooluse|msg|resp|fc|pyd_ai)_[\w-]{8,}")
+#: A reply that opens like this is a verdict, whatever it goes on to say.
+_VERDICT = re.compile(
+    r"\W*(?:([A-Z][A-Z_]{2,})(?=\W*$|[*_]*[:.,!\n]| [-\u2013\u2014])"
+    r"|(?i:(yes|no|true|false|approved?|reject(?:ed)?))\s*(?:$|[:.,!\n*]))"
+)
+#: Text of more words than this is prose.
+_MOST_WORDS = 3
+
+
+class Decision(msgspec.Struct, frozen=True, kw_only=True):
+    kind: Literal["tool_calls", "handoff", "message"]
+    key: str
+    tool_calls: tuple[ToolCall, ...]
+    handoff: str | None
+    text: str
+
+    def __str__(self) -> str:
+        if self.handoff:
+            return f"hand off to {self.handoff}"
+        return ", ".join(map(call_text, self.tool_calls)) or json.dumps(self.text, ensure_ascii=False)
+
+
+def decide(reading: Reading) -> Decision | None:
+    if not (reading.calls or reading.text):
+        return None
+    handoff = next((found[1] for call in reading.calls if (found := _HANDOFF.fullmatch(call.name))), None)
+    # Calls made together have no order.
+    action = sorted(_PROVIDER_ID.sub("", canonical([call.name, call.arguments])) for call in reading.calls)
+    return Decision(
+        kind="handoff" if handoff else "tool_calls" if action else "message",
+        key=short_hash(action or {"message": _gist(reading.text)}),
+        tool_calls=reading.calls,
+        handoff=handoff,
+        text=reading.text,
+    )
+
+
+def call_text(call: ToolCall) -> str:
+    fields = call.arguments.items() if isinstance(call.arguments, dict) else [("", call.arguments)]
+    pairs = (f"{name}={json.dumps(value, ensure_ascii=False)}".removeprefix("=") for name, value in fields)
+    return f"{call.name}({', '.join(pairs)})"
+
+
+def canonical(value: Any) -> str:
+    return json.dumps(msgspec.to_builtins(value), sort_keys=True)
+
+
+def short_hash(value: Any) -> str:
+    return hashlib.sha256(canonical(value).encode()).hexdigest()[:16]
+
+
+def _gist(text: str) -> Any:
+    """What a program could branch on: JSON less its prose, a verdict, or a very short reply."""
+    if isinstance(document := parse(text.encode(errors="replace")), dict | list):
+        return _without_prose(document)
+    if verdict := _VERDICT.match(text):
+        return (verdict[1] or verdict[2]).lower()
+    words = re.findall(r"\w+", text.lower())
+    return words if len(words) <= _MOST_WORDS else None
+
+
+def _without_prose(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _without_prose(item) for name, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_without_prose, value))
+    return None if isinstance(value, str) and len(value.split()) > _MOST_WORDS else value

@@ -1,0 +1,173 @@
+"""Compares two runs, call by call within each agent."""
+
+from collections.abc import Callable, Iterator, Sequence
+from difflib import SequenceMatcher
+from itertools import pairwise, zip_longest
+from typing import Literal
+
+import msgspec
+
+from .._endpoints import Target
+from .._matching.changes import around_change
+from .decisions import canonical
+from .envelopes import Explained
+
+type Kind = Literal[
+    "decision",
+    "reworded",
+    "prompt",
+    "context",
+    "tool_answer",
+    "order",
+    "model",
+    "drift",
+    "params",
+    "removed",
+    "added",
+]
+type _Pair = tuple[Explained | None, Explained | None]
+
+TITLES: dict[Kind, str] = {
+    "decision": "decision moved",
+    "reworded": "reworded",
+    "prompt": "prompt changed",
+    "context": "input changed",
+    "tool_answer": "answer changed",
+    "order": "deliveries swapped",
+    "model": "model changed",
+    "drift": "model snapshot drifted",
+    "params": "parameters changed",
+    "removed": "only in A",
+    "added": "only in B",
+}
+
+
+class Difference(msgspec.Struct, frozen=True):
+    kind: Kind
+    agent: str
+    #: The call in each run, and what it was there.
+    a_seq: int | None
+    b_seq: int | None
+    a: str
+    b: str
+
+
+def diff(first: Sequence[Explained], second: Sequence[Explained]) -> list[Difference]:
+    """In the order in which they happened, so the first is the first divergence."""
+    pairs = list(_align(first, second))
+    placed = [found for pair in pairs for found in _compare(*pair)]
+    placed += _swaps([(a, b) for a, b in pairs if a and b])
+    differences, seen = [], set()
+    for _, one in sorted(placed, key=lambda pair: pair[0]):
+        # What belongs to an agent and not to a call is said once.
+        name = (
+            (one.kind, one.agent, one.a, one.b) if one.kind in ("prompt", "model", "drift", "params") else one
+        )
+        if name not in seen:
+            seen.add(name)
+            differences.append(one)
+    return differences
+
+
+def _align(first: Sequence[Explained], second: Sequence[Explained]) -> Iterator[_Pair]:
+    left, right = _lanes(first), _lanes(second)
+    # A changed prompt changes an agent's id, so those that are left are paired by what else they share.
+    likenesses: list[Callable[[tuple[str, str], Explained], object]] = [
+        lambda lane, _: lane,
+        lambda lane, one: one.envelope.role and (lane[0], one.envelope.role),
+        lambda lane, one: one.reading and one.reading.tools and (lane[0], one.reading.tools),
+        lambda lane, _: lane[0] == "model_call",
+    ]
+    for likeness in likenesses:
+        waiting: dict[object, list[tuple[str, str]]] = {}
+        for lane, calls in right.items():
+            waiting.setdefault(likeness(lane, calls[0]), []).append(lane)
+        for lane, calls in list(left.items()):
+            if (alike := likeness(lane, calls[0])) and waiting.get(alike):
+                yield from _align_lane(left.pop(lane), right.pop(waiting[alike].pop(0)))
+    yield from ((one, None) for calls in left.values() for one in calls)
+    yield from ((None, one) for calls in right.values() for one in calls)
+
+
+def _lanes(calls: Sequence[Explained]) -> dict[tuple[str, str], list[Explained]]:
+    lanes: dict[tuple[str, str], list[Explained]] = {}
+    for call in calls:
+        one, (method, _, url) = call.envelope, call.request.partition(" ")
+        if one.model:
+            lane = "model_call", one.agent_id
+        elif call.reading and one.tool:
+            lane = "tool", one.tool.name
+        else:
+            lane = "http", f"{method} {Target.of(url).host}{Target.of(url).path}"
+        lanes.setdefault(lane, []).append(call)
+    return lanes
+
+
+def _align_lane(left: list[Explained], right: list[Explained]) -> Iterator[_Pair]:
+    """Calls with the same input are the same call, in whatever order they were made. The rest go by place."""
+    twins: dict[str, list[Explained]] = {}
+    for call in reversed(right):
+        twins.setdefault(call.envelope.context_hash, []).append(call)
+    paired = {id(call): twins[key].pop() for call in left if twins.get(key := call.envelope.context_hash)}
+    yield from ((call, paired[id(call)]) for call in left if id(call) in paired)
+    taken = set(map(id, paired.values()))
+    left, right = (
+        [call for call in left if id(call) not in paired],
+        [call for call in right if id(call) not in taken],
+    )
+    old, new = (
+        [canonical([(turn.role, turn.text) for turn in call.new_turns[-1:]]) for call in side]
+        for side in (left, right)
+    )
+    for _, a_start, a_end, b_start, b_end in SequenceMatcher(None, old, new).get_opcodes():
+        yield from zip_longest(left[a_start:a_end], right[b_start:b_end])
+
+
+def _compare(a: Explained | None, b: Explained | None) -> Iterator[tuple[int, Difference]]:
+    if not (a and b):
+        if only := a or b:
+            seq, agent = only.envelope.seq, only.envelope.agent_id
+            sides = (seq, None, only.summary, "") if a else (None, seq, "", only.summary)
+            yield seq, Difference("removed" if a else "added", agent, *sides)
+        return
+    old, new = a.envelope, b.envelope
+
+    def found(kind: Kind, place: int, before: object, after: object) -> Iterator[tuple[int, Difference]]:
+        if before != after:
+            yield (
+                place,
+                Difference(kind, old.agent_id, old.seq, new.seq, *around_change(str(before), str(after))),
+            )
+
+    if not (old.model and new.model and a.reading and b.reading):
+        if old.context_hash != new.context_hash:
+            yield from found("context", old.seq, a.input, b.input)
+        yield from found("tool_answer", old.delivered_seq, *(f"{one.status} {one.output}" for one in (a, b)))
+        return
+    yield from found("model", old.seq, old.model.name, new.model.name)
+    yield from found("params", old.seq, canonical(old.params), canonical(new.params))
+    yield from found("prompt", old.seq, a.reading.system, b.reading.system)
+    yield from found("prompt", old.seq, *(f"tools: {', '.join(one.tools)}" for one in (a.reading, b.reading)))
+    for tools in (False, True) if old.context_hash != new.context_hash else ():
+        roles = ("tool",) if tools else ("user",)
+        heard = (" | ".join(turn.text for turn in one.new_turns if turn.role in roles) for one in (a, b))
+        yield from found("tool_answer" if tools else "context", old.seq, *heard)
+    if old.model.name == new.model.name and old.model.snapshot and new.model.snapshot:
+        yield from found("drift", old.seq, old.model.snapshot, new.model.snapshot)
+    if (old.decision and old.decision.key, a.status) != (new.decision and new.decision.key, b.status):
+        yield from found("decision", old.delivered_seq, a.summary, b.summary)
+    else:
+        yield from found("reworded", old.delivered_seq, a.output, b.output)
+
+
+def _swaps(pairs: list[tuple[Explained, Explained]]) -> Iterator[tuple[int, Difference]]:
+    """Neighbours in the first run's order of delivery that came the other way round in the second."""
+    calls = [pair for pair in pairs if pair[0].status != 101]
+    for (a, b), (a_next, b_next) in pairwise(sorted(calls, key=lambda pair: pair[0].envelope.delivered_seq)):
+        if b.envelope.delivered_seq > b_next.envelope.delivered_seq:
+            before, after = (
+                " before ".join(f"step {one.envelope.seq} ({one.envelope.agent_id})" for one in order)
+                for order in ((a, a_next), (b_next, b))
+            )
+            one = a.envelope
+            yield one.delivered_seq, Difference("order", one.agent_id, one.seq, b.envelope.seq, before, after)

@@ -1,0 +1,165 @@
+"""All that is known about one call. docs/explaining.md describes the fields."""
+
+import re
+from collections.abc import Mapping
+from typing import Any, Literal
+
+import msgspec
+
+from tapeline_store._events import header
+from tapeline_store._run import Run
+
+from .._providers.reading import Reading, ToolCall, Turn, Usage
+from .calls import ReadCall, calls
+from .causality import Causality, Evidence, Link
+from .decisions import Decision, call_text, canonical, decide, short_hash
+
+_PINNED = re.compile(r"[-@](20\d\d-?\d\d-?\d\d|\d\d-20\d\d|\d{3,4})(?![\da-z])|-v\d+:\d+$|^ft:")
+_ROLE = re.compile(
+    r"\W*You(?: are|'re) (?:an? |the )?([\w' -]{2,40}?)(?:[.,:;!\n]|$| (?:that|who|for|with|and|in|of) )"
+)
+#: Dates, counts and ids in a system prompt do not make it another agent's.
+_VARYING = re.compile(r"[\w-]*\d[\w:.-]*")
+
+
+class Model(msgspec.Struct, frozen=True):
+    provider: str
+    name: str
+    snapshot: str | None
+    pinned: bool
+
+
+class Envelope(msgspec.Struct, frozen=True, kw_only=True):
+    run_id: str
+    seq: int
+    delivered_seq: int
+    #: The step that it is, or that it was sent on.
+    step: int
+    type: Literal["model_call", "tool_call", "http"]
+    lamport: int
+    agent_id: str
+    role: str | None
+    causal_parent: int | None
+    parent_evidence: Evidence | None
+    inbound: tuple[Link, ...]
+    model: Model | None
+    params: dict[str, Any]
+    prompt_template: str | None
+    context_hash: str
+    context_ref: str | None
+    output_ref: str | None
+    decision: Decision | None
+    #: For a tool call: what was called.
+    tool: ToolCall | None
+    usage: Usage | None
+
+
+class Explained(msgspec.Struct, frozen=True):
+    envelope: Envelope
+    #: Its turns are only those that the agent had not sent before.
+    reading: Reading | None
+    request: str
+    status: int | None
+    output: str
+    #: For what is no model call: what it was asked, in brief.
+    input: str
+
+    @property
+    def summary(self) -> str:
+        one = self.envelope
+        failed = "" if self.status and self.status < 400 else f" [{self.status or 'no answer'}]"
+        if self.reading and self.reading.route:
+            return f"tells {self.reading.route[1]}: {self.output}"
+        if one.tool:
+            return f"{call_text(one.tool)} -> {self.output}{failed}"
+        return f"{one.decision or self.request}{failed}"
+
+    @property
+    def new_turns(self) -> tuple[Turn, ...]:
+        return self.reading.turns if self.reading else ()
+
+
+def explain(run: Run, names: Mapping[str, str] | None = None) -> list[Explained]:
+    """`names` gives agents names: each with its fingerprint, or with words of its system prompt."""
+    causality, explained = Causality(), []
+    for call in calls(run):
+        step, reading = call.step, call.reading
+        model = reading if reading and reading.type == "model_call" else None
+        headers = step.request.headers
+        role = header(headers, "x-tapeline-role") or (model and _role(model.system)) or None
+        causes = causality.add(call, header(headers, "x-tapeline-agent") or _agent(call, names or {}))
+        tool = reading.calls[0] if reading and reading.type == "tool_call" else causes.tool
+        template = header(headers, "x-tapeline-prompt-version") or (
+            model and model.system and short_hash(model.system)
+        )
+        envelope = Envelope(
+            run_id=run.info.id,
+            seq=call.seq,
+            delivered_seq=call.delivered_seq,
+            step=step.seq,
+            type="model_call" if model else "tool_call" if tool else "http",
+            lamport=causes.lamport,
+            agent_id=causes.agent,
+            role=role,
+            causal_parent=causes.parent.seq if causes.parent else None,
+            parent_evidence=causes.parent.evidence if causes.parent else None,
+            inbound=causes.inbound,
+            model=Model(
+                model.provider, model.model, model.snapshot or None, bool(_PINNED.search(model.model))
+            )
+            if model
+            else None,
+            params=model.params if model else {},
+            prompt_template=template or None,
+            context_hash=_context_hash(call, tool),
+            context_ref=call.context_ref or None,
+            output_ref=step.end.body or None,
+            decision=decide(model) if model else None,
+            tool=tool,
+            usage=reading.usage if reading else None,
+        )
+        new = reading and msgspec.structs.replace(reading, turns=reading.turns[causes.known_turns :])
+        status = None if not step.head else 200 if call.seq != step.seq else step.head.status
+        asked = "" if model else call_text(tool) if tool else f"{step.request.url} {_body_text(call)}"
+        explained.append(
+            Explained(envelope, new, f"{step.request.method} {step.request.url}", status, call.output, asked)
+        )
+    return explained
+
+
+def _agent(call: ReadCall, names: Mapping[str, str]) -> str | None:
+    reading = call.reading
+    if reading and reading.route:
+        return reading.route[0]
+    if not reading or reading.type != "model_call" or reading.operation == "embeddings":
+        return None
+    fingerprint = short_hash([_VARYING.sub("", reading.system), sorted(reading.tools)])[:6]
+    for name, sign in names.items():
+        if sign == fingerprint or sign in reading.system:
+            return name
+    return f"{'-'.join((_role(reading.system) or 'agent').lower().split()[-3:])}-{fingerprint}"
+
+
+def _body_text(call: ReadCall) -> str:
+    return call.context_ref[:12] if call.request is None else canonical(call.request)[:4096]
+
+
+def _role(system: str) -> str | None:
+    return found[1] if (found := _ROLE.match(system)) else None
+
+
+def _context_hash(call: ReadCall, tool: ToolCall | None) -> str:
+    """Of what the model or tool was given, less the ids that are new in every run."""
+    reading = call.reading
+    if reading and reading.type == "model_call":
+        turns = [
+            (turn.role, turn.text, [(one.name, one.arguments) for one in turn.calls])
+            for turn in reading.turns
+        ]
+        return short_hash([reading.system, reading.tools, turns])
+    if tool:
+        return short_hash([tool.name, tool.arguments])
+    request = call.request if call.request is not None else call.context_ref
+    if isinstance(request, dict) and "jsonrpc" in request:
+        request = {**request, "id": None}
+    return short_hash([call.step.request.method, call.step.request.url, request])

@@ -1,0 +1,180 @@
+"""Replays or re-records one case, in a process of its own."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+
+from tapeline_addons._divergence import Report
+from tapeline_addons._explaining.diff import Difference, diff
+from tapeline_addons._explaining.envelopes import explain
+from tapeline_addons._masking.names import Names
+from tapeline_addons._settings import Case, Settings
+from tapeline_store._errors import FormatError
+from tapeline_store._files import write_file
+from tapeline_store._formats import load_tape
+from tapeline_store._run import Run
+
+_MOST_OUTPUT = 8000
+_GRACE = 5
+
+
+@dataclass(frozen=True)
+class Result:
+    case: Case
+    #: `error` means that Tapeline could not judge the case.
+    state: Literal["passed", "failed", "flaky", "error", "updated"]
+    reason: str = ""
+    seconds: float = 0
+    output: str = ""
+    report: Report | None = None
+    differences: tuple[Difference, ...] = ()
+
+
+class Suite:
+    def __init__(
+        self, folder: Path, settings: Settings, store: Path, *, seal: bool, timeout: float | None
+    ) -> None:
+        self.folder = folder
+        self.settings = settings
+        self._store = store.absolute()
+        self._seal = seal
+        self._timeout = timeout
+        self._running: set[subprocess.Popen[bytes]] = set()
+
+    def stop(self) -> None:
+        for process in list(self._running):
+            process.terminate()
+
+    def check(self, case: Case, times: int) -> Result:
+        results = [self.replay(case, self.folder / case.tape) for _ in range(times)]
+        bad = [result for result in results if result.state != "passed"]
+        result = replace((bad or results)[0], seconds=sum(result.seconds for result in results))
+        if 0 < len(bad) < times:
+            return replace(
+                result, state="flaky", reason=f"{len(bad)} of {times} replays failed: {result.reason}"
+            )
+        return result
+
+    def replay(self, case: Case, tape: Path) -> Result:
+        if not tape.exists():
+            return Result(case, "failed", f"its tape {case.tape} is missing. `check --update` records it")
+        with tempfile.TemporaryDirectory(prefix="tapeline-") as scratch:
+            file = Path(scratch, "report.json")
+            flags = ["replay", str(tape), "--report", str(file), "--seal" if self._seal else "--no-seal"]
+            code, result = self._run(case, flags, case.env)
+            report = msgspec.json.decode(file.read_bytes(), type=Report) if file.exists() else None
+        if code is None:
+            return result
+        if report is None:
+            return replace(result, state="error", reason=result.output.strip().rpartition("tapeline: ")[2])
+        result = replace(result, report=report)
+        if report.divergences:
+            return replace(result, state="failed", reason=report.divergences[0].message)
+        if report.exit_code != case.exit_code:
+            return replace(
+                result, state="failed", reason=f"it exited with {report.exit_code}, not {case.exit_code}"
+            )
+        return result
+
+    def update(self, case: Case) -> Result:
+        """The tape is replaced only by a recording that went well and that replays."""
+        tape = self.folder / case.tape
+        # The case's dummy keys are for replay.
+        real = set(Names(self.settings.mask).in_variables(os.environ))
+        variables = {name: value for name, value in case.env.items() if os.environ.get(name) not in real}
+        with tempfile.TemporaryDirectory(prefix="tapeline-") as scratch:
+            draft = Path(scratch, "draft.tape")
+            flags = [
+                "record",
+                "--name",
+                case.label[:100],
+                "--tape",
+                str(draft),
+                *["--transparent"] * case.transparent,
+            ]
+            code, result = self._run(case, flags, variables)
+            old = _load(tape)
+            new = _load(draft) if code == case.exit_code else None
+            problem = result.reason or (_fault(new, old) if new else f"the recording exited with {code}")
+            if not problem and (replayed := self.replay(case, draft)).state != "passed":
+                result, problem = replayed, f"the new recording does not replay: {replayed.reason}"
+            if problem or not new:
+                return replace(result, state="failed", reason=f"{problem}. Its tape was left as it was")
+            write_file(tape, [draft.read_bytes()])
+        names = self.settings.agents
+        differences = tuple(diff(explain(old, names), explain(new, names))) if old else ()
+        return replace(result, state="updated", reason=f"wrote {case.tape}", differences=differences)
+
+    def _run(self, case: Case, flags: list[str], variables: dict[str, str]) -> tuple[int | None, Result]:
+        """The exit code, or None if it ran out of time."""
+        command = [
+            sys.executable,
+            "-P",
+            "-m",
+            "tapeline",
+            "--store",
+            str(self._store),
+            *flags,
+            "--",
+            *case.words,
+        ]
+        limit, started = self._timeout or case.timeout or self.settings.check.timeout, time.monotonic()
+        with tempfile.TemporaryFile() as log:
+            environment = {**os.environ, **variables}
+            process = subprocess.Popen(
+                command, cwd=self.folder, env=environment, stdin=subprocess.DEVNULL, stdout=log, stderr=log
+            )
+            self._running.add(process)
+            if (code := _wait(process, limit)) is None:
+                process.terminate()
+                if _wait(process, _GRACE) is None:
+                    process.kill()
+                    process.wait()
+            self._running.discard(process)
+            log.seek(max(log.seek(0, os.SEEK_END) - _MOST_OUTPUT, 0))
+            result = Result(
+                case, "passed", "", time.monotonic() - started, log.read().decode(errors="replace")
+            )
+        return code, result if code is not None else replace(
+            result, state="failed", reason=f"it took more than {limit:g} s"
+        )
+
+
+def _wait(process: "subprocess.Popen[bytes]", seconds: float) -> int | None:
+    try:
+        return process.wait(seconds)
+    except subprocess.TimeoutExpired:
+        return None
+
+
+def _load(tape: Path) -> Run | None:
+    try:
+        return load_tape(tape) if tape.exists() else None
+    except FormatError:
+        return None
+
+
+def _fault(new: Run, old: Run | None) -> str:
+    """A program may exit well after its calls have failed, as when a key is missing."""
+
+    def failures(run: Run) -> set[str]:
+        last = {(step.request.url, step.request.body): step for step in run.steps}.values()
+        bad = (
+            step
+            for step in last
+            if step.end.how == "failed"
+            or (step.head and step.head.status in (401, 403, 429, 500, 502, 503, 529))
+        )
+        return {f"{step.request.url} answered {step.head.status if step.head else 'nothing'}" for step in bad}
+
+    if not new.steps:
+        return "the recording saw no traffic"
+    # A first recording has no good tape to spoil, and may be of a failure on purpose.
+    return min(failures(new) - failures(old), default="") if old else ""

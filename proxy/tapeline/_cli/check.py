@@ -1,0 +1,167 @@
+"""`check` and `trust`."""
+
+import os
+import re
+from collections import Counter
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from tapeline_store._errors import TapelineError
+
+from .._words import count, inert, say
+from .common import json_option, load_settings, print_json, store_folder, store_option
+
+if TYPE_CHECKING:
+    from tapeline_addons._settings import Case
+
+    from .._checking.cases import Result, Suite
+
+
+def _shard(_: click.Context, __: click.Parameter, text: str) -> tuple[int, int]:
+    found = re.fullmatch(r"(\d{1,6})/(\d{1,6})", text)
+    if not found or not 1 <= int(found[1]) <= int(found[2]):
+        raise click.BadParameter("write it as I/N, with I from 1 to N")
+    return int(found[1]), int(found[2])
+
+
+@click.command()
+@click.argument("names", metavar="[CASE]...", nargs=-1)
+@click.option(
+    "--junit", type=click.Path(path_type=Path), metavar="FILE", help="Write the results as JUnit XML."
+)
+@click.option(
+    "--jobs", type=click.IntRange(1), metavar="N", help="Cases at once. Default: one for each core."
+)
+@click.option("--shard", default="1/1", metavar="I/N", callback=_shard, help="Run only the Ith of N parts.")
+@click.option("--repeat", type=click.IntRange(1), default=1, metavar="N", help="Replay each case N times.")
+@click.option("--timeout", type=click.FloatRange(0.001, 1e6), metavar="SECONDS", help="For each replay.")
+@click.option("--update", is_flag=True, help="Record again, live: the cases named, or else those that fail.")
+@click.option("--seal/--no-seal", default=None, help="By default a seal is required.")
+@store_option
+def check(
+    names: tuple[str, ...],
+    junit: Path | None,
+    jobs: int | None,
+    shard: tuple[int, int],
+    repeat: int,
+    timeout: float | None,
+    update: bool,
+    seal: bool | None,
+) -> int:
+    """Replay the cases in tapeline.toml. Exits with 0 if all pass, 1 if one fails, and 2 for an error."""
+    from concurrent.futures import ThreadPoolExecutor, as_completed
+
+    import psutil
+
+    from tapeline_store._files import check_writable, write_file
+    from tapeline_store._lmdb.store import prepare
+
+    from .. import _config
+    from .._checking import reports
+    from .._checking.cases import Suite
+
+    path = _config.find(Path.cwd())
+    settings = _config.load(path)
+    if not (path and settings.cases):
+        say("there are no cases. Add a [[cases]] table with a tape and a command to tapeline.toml.")
+        return 1
+    if unknown := set(names) - {case.label for case in settings.cases}:
+        raise TapelineError(f"there is no case {min(unknown)!r} in {path}")
+    if junit:
+        check_writable(junit)
+    prepare(store_folder())
+    seal = settings.seal.required is not False if seal is None else seal
+    suite = Suite(path.parent, settings, store_folder(), seal=seal, timeout=timeout)
+    cases = [case for case in settings.cases if not names or case.label in names][shard[0] - 1 :: shard[1]]
+
+    def judge(case: "Case") -> "Result":
+        result = None if update and names else suite.check(case, repeat)
+        return suite.update(case) if result is None or (update and result.state != "passed") else result
+
+    with ThreadPoolExecutor(jobs or psutil.cpu_count()) as pool:
+        futures = [pool.submit(judge, case) for case in cases]
+        try:
+            for number, future in enumerate(as_completed(futures), 1):
+                _show(future.result(), f"[{number}/{len(cases)}]")
+        except BaseException:
+            pool.shutdown(wait=False, cancel_futures=True)
+            suite.stop()
+            raise
+    results = [future.result() for future in futures]
+    _remember(suite, results)
+    for tape in _unused(suite):
+        click.echo(inert(f"no case uses {tape}"))
+    states = Counter(result.state for result in results)
+    verdict = ", ".join(f"{number} {state}" for state, number in states.items()) or "no cases in this shard"
+    click.echo(verdict)
+    if junit:
+        write_file(junit, [reports.junit(results)])
+    if summary := os.environ.get("GITHUB_STEP_SUMMARY"):
+        with open(summary, "a", encoding="utf-8") as file:
+            file.write(reports.summary(results, verdict))
+    return 2 if states["error"] else 1 if states["failed"] or states["flaky"] else 0
+
+
+def _show(result: "Result", progress: str) -> None:
+    from textwrap import indent
+
+    from .explaining import print_differences
+
+    reason = f": {result.reason}" if result.reason else ""
+    click.echo(inert(f"{progress} {result.state:7} {result.case.label} ({result.seconds:.1f} s){reason}"))
+    if result.state in ("failed", "flaky") and result.output:
+        click.echo(indent(inert("\n".join(result.output.splitlines()[-40:])), "    | ", lambda _: True))
+    print_differences(result.differences)
+
+
+def _remember(suite: "Suite", results: "list[Result]") -> None:
+    """Divergences go last, so that the order of the cases cannot give a streak back."""
+    from tapeline_addons._explaining.envelopes import explain
+    from tapeline_store._formats import load_tape
+    from tapeline_store._history import Replayed, remember
+    from tapeline_store._run import now
+
+    for result in sorted(results, key=lambda result: result.state != "passed"):
+        if (report := result.report) and (result.state == "passed" or report.divergences):
+            if (
+                not (tape := suite.folder / result.case.tape).exists()
+                or (run := load_tape(tape)).info.id != report.run
+            ):
+                continue  # it was a new recording's trial
+            agents = {one.envelope.seq: one.envelope.agent_id for one in explain(run, suite.settings.agents)}
+            blamed = [agents[one.step] for one in report.divergences[:1] if one.step in agents]
+            counted = blamed if blamed and blamed != ["program"] else sorted(set(agents.values()))
+            remember(store_folder(), Replayed(now(), report.run, report.verdict, tuple(counted)))
+
+
+def _unused(suite: "Suite") -> list[str]:
+    used = {(suite.folder / case.tape).resolve() for case in suite.settings.cases}
+    beside = {tape for folder in {tape.parent for tape in used} for tape in folder.glob("*.tape")}
+    return sorted(os.path.relpath(tape) for tape in beside if tape.resolve() not in used)
+
+
+@click.command()
+@click.argument("agents", metavar="[AGENT]...", nargs=-1)
+@json_option
+@store_option
+def trust(agents: tuple[str, ...], as_json: bool) -> int:
+    """Show each agent's streak of runs that `check` replayed cleanly, and its level.
+
+    Exits with 1 if one is still read-only, or if there is no history.
+    """
+    from tapeline_addons._trust import trust
+    from tapeline_store._history import recall
+
+    from .views import print_table
+
+    levels = trust(recall(store_folder()), load_settings().trust.streak, agents)
+    if as_json:
+        print_json(levels)
+    elif levels:
+        rows = ((one.agent, f"{one.streak} of {count(one.needed, 'run')}", one.level) for one in levels)
+        print_table(("AGENT", "STREAK", "LEVEL"), rows)
+    else:
+        say(f"{store_folder()} has no history of `tapeline check`")
+    return int(not levels or any(one.level != "write" for one in levels))

@@ -1,0 +1,128 @@
+"""`why` and `diff`."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+import click
+
+from tapeline_store._errors import TapelineError
+
+from .._words import count, inert
+from .common import json_option, load_run, load_settings, print_json, store_option
+
+if TYPE_CHECKING:
+    from tapeline_addons._explaining.diff import Difference
+    from tapeline_addons._explaining.envelopes import Explained
+    from tapeline_store._run import Run
+
+_EVIDENCE = {"header": "declared", "id": "by id", "quote": "quoted", "timing": "timing only"}
+_LONGEST_CHAIN = 30
+
+
+def explained(run: "Run") -> "dict[int, Explained]":
+    from tapeline_addons._explaining.envelopes import explain
+
+    return {one.envelope.seq: one for one in explain(run, load_settings().agents)}
+
+
+def pick(calls: "dict[int, Explained]", seq: int, run: "Run") -> "Explained":
+    if seq not in calls:
+        raise TapelineError(f"run {run.info.label} has no step {seq}: `tapeline show` lists them")
+    return calls[seq]
+
+
+def brief(text: str, width: int = 100) -> str:
+    line = " ".join(inert(text[: 4 * width]).split())
+    return line if len(line) <= width else f"{line[: width - 1]}\u2026"
+
+
+@click.command()
+@click.argument("reference", metavar="RUN")
+@click.argument("seq", type=int)
+@json_option
+@store_option
+def why(reference: str, seq: int, as_json: bool) -> None:
+    """Show the chain of what led to a step, with what each agent had heard and in which order."""
+    run = load_run(reference)
+    calls = explained(run)
+    chain = [pick(calls, seq, run)]
+    while (parent := chain[-1].envelope.causal_parent) is not None:
+        chain.append(calls[parent])
+    if as_json:
+        print_json({"run": run.info.id, "seq": seq, "chain": [call.envelope for call in chain]})
+        return
+    for call in chain[:_LONGEST_CHAIN]:
+        one = call.envelope
+        click.echo(f"step {one.seq}, {brief(one.agent_id)}: {brief(call.summary)}")
+        for number, link in enumerate(one.inbound, 1):
+            source = f"step {link.seq}, {brief(link.sender)} ({_EVIDENCE[link.evidence]})"
+            click.echo(f"  heard {number}: {source}: {brief(calls[link.seq].summary)}")
+        if one.parent_evidence and not one.inbound:
+            click.echo(f"  came after step {one.causal_parent} ({_EVIDENCE[one.parent_evidence]})")
+    if len(chain) > _LONGEST_CHAIN:
+        click.echo(f"and {count(len(chain) - _LONGEST_CHAIN, 'earlier step')}, which --json has")
+
+
+@click.command()
+@click.argument("references", metavar="RUN RUN", nargs=2)
+@json_option
+@click.option("--markdown", is_flag=True, help="Print Markdown, for a pull request.")
+@store_option
+def diff(references: tuple[str, str], as_json: bool, markdown: bool) -> int:
+    """Compare two runs: moved decisions, changed prompts and answers, order, and models.
+
+    Exits with 0 if they agree, and with 1 if not.
+    """
+    from tapeline_addons._explaining.diff import diff
+    from tapeline_addons._matching.roles import Role, Roles
+
+    from .._checking.reports import differences_table
+
+    runs, roles = [load_run(reference) for reference in references], Roles(load_settings().match)
+    sides = (
+        [
+            one
+            for one in explained(run).values()
+            if roles.of_step(run, run.by_seq[one.envelope.step]) is not Role.BACKGROUND
+        ]
+        for run in runs
+    )
+    differences = diff(*sides)
+    moved = sum(one.kind == "decision" for one in differences)
+    verdict = (
+        f"{count(moved, 'decision')} moved, of {count(len(differences), 'difference')}"
+        if differences
+        else "no differences"
+    )
+    if as_json:
+        first = differences[0] if differences else None
+        print_json(
+            {
+                "a": runs[0].info.id,
+                "b": runs[1].info.id,
+                "moved": moved,
+                "first": first,
+                "differences": differences,
+            }
+        )
+    elif markdown:
+        click.echo(f"**{verdict}**\n\n{differences_table(differences) if differences else ''}".rstrip())
+    else:
+        click.echo(inert(f"A is {runs[0].info.label} and B is {runs[1].info.label}: {verdict}"))
+        print_differences(differences)
+    return int(bool(differences))
+
+
+def print_differences(differences: "Iterable[Difference]") -> None:
+    from tapeline_addons._explaining.diff import TITLES
+
+    for number, one in enumerate(differences):
+        where = (
+            ""
+            if one.kind == "order"
+            else f": {brief(one.agent)}, step {' / '.join(str(seq) for seq in (one.a_seq, one.b_seq) if seq)}"
+        )
+        click.echo(f"\n{TITLES[one.kind]}{where}{'' if number else ' (first divergence)'}")
+        for side, seq, text in (("A", one.a_seq, one.a), ("B", one.b_seq, one.b)):
+            if seq:
+                click.echo(f"  {side}  {brief(text, 200)}")
