@@ -5,12 +5,14 @@ from urllib.parse import unquote
 
 from .reading import Reading, Traffic, Turn, Usage, latest, provider, sampling, text_of
 
-_PATH = re.compile(r"/embed(?:dings)?$|/([^/]+):(?:batchE|e)mbedContents?$|/model/([^/]*embed[^/]*)/invoke$")
+_PATH = re.compile(r"/embed(?:dings)?$|/([^/]+):(?:batchE|e)mbedContents?$|/model/(.+)/invoke$")
 
 
 def read(traffic: Traffic) -> Reading | None:
     request, events = traffic.request, traffic.events
     if not (path := _PATH.search(traffic.path)):
+        return None
+    if path[2] and not ("embed" in path[2] or latest(events, "embedding") or latest(events, "embeddings")):
         return None
     given = request.get("input") or request.get("texts") or request.get("inputText")
     given = given or [

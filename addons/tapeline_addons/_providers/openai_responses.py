@@ -38,7 +38,7 @@ def read(traffic: Traffic) -> Reading | None:
         snapshot=response.get("model") or "",
         params=sampling(request),
         system="\n".join(
-            filter(None, [request.get("instructions"), *(text_of(one["content"]) for one in system)])
+            filter(None, [request.get("instructions"), *(text_of(one.get("content")) for one in system)])
         ),
         tools=tuple(tool.get("name") or tool["type"] for tool in request.get("tools") or ()),
         turns=tuple(turn for item in items if item not in system and (turn := _turn(item))),
