@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from tapeline_store._run import Run
 
 from ._divergence import Change, Report
-from ._matching.roles import Role, Roles
+from ._matching.roles import Roles
 from ._order.ties import other_orders, ties
 from ._settings import Calibration, Settings, SlotRule
 
@@ -95,7 +95,7 @@ class Search:
 
     def _orders(self) -> Iterator[Finding]:
         saved, roles = self.calibration, Roles(self.settings.match)
-        steps = [step for step in self._run.steps if roles.of_step(self._run, step) is Role.STEP]
+        steps = roles.in_order(self._run)
         first = self.last.report.divergences[:1]
         horizon = first[0].step if first and first[0].step else len(self._run.events)
         groups = ties(steps)

@@ -132,6 +132,31 @@ class Case(_Table, frozen=True, kw_only=True):
         return self.name or self.tape.rpartition("/")[2].rpartition(".")[0]
 
 
+class LiveSettings(_Table, frozen=True, kw_only=True):
+    budget: Annotated[int, msgspec.Meta(ge=0)] = 50
+    #: Where model calls may go, beside the hosts that the run made them to.
+    hosts: tuple[str, ...] = ()
+    remote_tools: bool = False
+
+    def __post_init__(self) -> None:
+        Endpoints(self.hosts)
+
+
+class Stub(_Table, frozen=True, kw_only=True):
+    """A fork's answer to a tool call that the tape does not have."""
+
+    endpoint: str = ""
+    #: An MCP tool's name, or a local step's.
+    tool: str = ""
+    status: Annotated[int, msgspec.Meta(ge=200, le=599)] = 200
+    body: str = ""
+
+    def __post_init__(self) -> None:
+        if not (self.endpoint or self.tool):
+            raise ValueError("a stub needs an endpoint or a tool")
+        Endpoints(filter(None, [self.endpoint]))
+
+
 class CheckSettings(_Table, frozen=True, kw_only=True):
     timeout: Seconds = 300
 
@@ -148,6 +173,8 @@ class Settings(_Table, frozen=True, kw_only=True):
     seal: SealSettings = SealSettings()
     check: CheckSettings = CheckSettings()
     trust: TrustSettings = TrustSettings()
+    live: LiveSettings = LiveSettings()
+    stubs: tuple[Stub, ...] = ()
     cases: tuple[Case, ...] = ()
     #: Names for agents, each with its fingerprint or some words of its system prompt.
     agents: dict[str, Annotated[str, msgspec.Meta(min_length=1)]] = {}

@@ -5,7 +5,7 @@ from typing import Literal
 
 import msgspec
 
-from tapeline_store._history import Replayed
+from tapeline_store._run import Replayed
 
 
 class Trust(msgspec.Struct, frozen=True):

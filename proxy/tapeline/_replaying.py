@@ -1,7 +1,7 @@
 """Runs a program against a recorded run."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from itertools import count
@@ -22,6 +22,7 @@ from ._player.conductor import Conductor, Manner
 from ._player.connection import Connection, Shared
 from ._player.patience import Patience
 from ._settling import loop
+from ._settling.watch import Watch
 from ._sockets import BACKLOG
 from ._words import say
 
@@ -33,6 +34,7 @@ class Outcome:
     reach: int
     #: The user stopped the program.
     interrupted: bool
+    own_ports: tuple[int, ...]
 
 
 def replay(
@@ -48,8 +50,9 @@ def replay(
     port: int = 0,
     for_parent: bool = False,
     quiet: bool = False,
+    conduct: Callable[[Matcher, Verdict, Watch, Patience], Conductor] | None = None,
 ) -> Outcome:
-    """Flags come before what `calibrate` saved for the run."""
+    """Flags come before what `calibrate` saved for the run. `conduct` makes another conductor."""
     saved = settings.runs.get(run.info.id, Calibration())
     order = (order or saved.order or "recorded") if run.info.ordered else "any"
     matcher = Matcher(run, settings, secrets)
@@ -78,7 +81,11 @@ def replay(
         variables = environment(stage.port, stage.authority.bundle, run.info.hash_seed)
         variables["SSL_CERT_DIR"] = str(stage.authority.bundle.parent)
         patience = Patience(watch, settings.replay.patience, lambda: bool(allowed or servers.strangers()))
-        conductor = Conductor(matcher, verdict, manner, watch, patience)
+        conductor = (
+            conduct(matcher, verdict, watch, patience)
+            if conduct
+            else Conductor(matcher, verdict, manner, watch, patience)
+        )
         direct = Seal(child, stage.port, servers, Escapes(matcher, verdict, settings))
         shared = Shared(
             stage.port,
@@ -114,4 +121,4 @@ def replay(
             f"part of the program was still busy at {deliveries}, and may have heard in another order"
         )
     report = verdict.report(exit_code, order, servers.ports, sealed=stage.sealed, allowed_ports=allowed)
-    return Outcome(report, verdict.reach, child.interrupted)
+    return Outcome(report, verdict.reach, child.interrupted, tuple(sorted(servers.ports)))

@@ -2,24 +2,15 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from datetime import datetime
 from pathlib import Path
-from typing import Literal
 
 import msgspec
 
 from ._errors import StoreError
 from ._files import read_file
+from ._run import Replayed
 
 _FILE = "history.jsonl"
-
-
-class Replayed(msgspec.Struct, frozen=True):
-    time: datetime
-    run: str
-    verdict: Literal["clean", "diverged"]
-    #: From `check` only: the agents that the verdict counts for or against.
-    agents: tuple[str, ...] = ()
 
 
 def remember(store: Path, entry: Replayed) -> None:

@@ -35,6 +35,9 @@ class RunInfo(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     own_ports: tuple[int, ...] = ()
     #: Deliveries that the recorder made while the program was still busy. Their order may be wrong.
     unsettled: int = 0
+    #: For a fork: the id of the run that it came from, and what was changed, in words.
+    parent: str = ""
+    change: str = ""
     #: The fingerprint of the key that made the run's tokens.
     mask_key: str = ""
 
@@ -46,6 +49,14 @@ class RunInfo(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     @property
     def label(self) -> str:
         return self.name or self.id[:8]
+
+
+class Replayed(msgspec.Struct, frozen=True):
+    time: datetime
+    run: str
+    verdict: Literal["clean", "diverged"]
+    #: From `check` only: the agents that the verdict counts for or against.
+    agents: tuple[str, ...] = ()
 
 
 def new_id() -> str:

@@ -7,8 +7,7 @@ from support.runs import Builder, call
 from tapeline_addons._explaining.diff import diff
 from tapeline_addons._explaining.envelopes import explain
 from tapeline_addons._trust import trust
-from tapeline_store._history import Replayed
-from tapeline_store._run import now
+from tapeline_store._run import Replayed, now
 
 CHAT = "https://gateway.example.test/v1/chat/completions"
 

@@ -125,8 +125,9 @@ def test_bad_arguments(tapeline, arguments, code, cause):
 
 def test_the_demo_tells_its_story(tapeline, mock):
     told = tapeline("demo").stdout
-    assert "5 of 5: the reviewer heard 'backfill ready', then 'column renamed': 3,120 rows LOST" in told
+    assert "4 of 4: the reviewer heard 'backfill ready', then 'column renamed': 3,120 rows LOST" in told
     assert "migrated safely" in told
+    assert "tapeline fork demo-good --swap" in told
     assert "at $.messages[1].content" in told
     steps = tapeline.steps("demo-bad")
     assert (len(steps), mock.connections) == (5, 0)

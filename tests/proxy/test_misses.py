@@ -153,7 +153,7 @@ def test_replay_connects_to_nothing_and_imports_nothing_that_would(tapeline):
         seen = []
         dialling = ('socket.connect', 'socket.sendto', 'socket.getaddrinfo', 'socket.gethostbyname')
         sys.addaudithook(lambda event, _: event in dialling and seen.append(event))
-        clients = {'mitmproxy', 'httpx', 'http.client', 'urllib.request'}
+        clients = {'tapeline._fork', 'mitmproxy', 'httpx', 'http.client', 'urllib.request'}
         atexit.register(lambda: print('dialled', seen, 'imported', sorted(clients & set(sys.modules))))
     """)
     replayed = tapeline.replay("fetch('/a'); fetch('/a'); fetch('/b')", code=65, env=watched)

@@ -7,8 +7,11 @@ from typing import Literal
 
 import msgspec
 
+from tapeline_store._run import Run
+
 from .._endpoints import Target
 from .._matching.changes import around_change
+from .._matching.roles import Role, Roles
 from .decisions import canonical
 from .envelopes import Explained
 
@@ -50,6 +53,11 @@ class Difference(msgspec.Struct, frozen=True):
     b_seq: int | None
     a: str
     b: str
+
+
+def foreground(roles: Roles, run: Run, calls: Sequence[Explained]) -> list[Explained]:
+    """Telemetry differs in every run, and is no difference."""
+    return [one for one in calls if roles.of_step(run, run.by_seq[one.envelope.step]) is not Role.BACKGROUND]
 
 
 def diff(first: Sequence[Explained], second: Sequence[Explained]) -> list[Difference]:

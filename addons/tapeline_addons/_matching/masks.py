@@ -38,14 +38,7 @@ class Secrets:
 class Masks:
     def __init__(self, run: Run, settings: MaskSettings, known: Secrets) -> None:
         counts = masked_counts(run)
-        # The run says what it was masked for, so it replays where its settings file is not.
-        settings = replace(
-            settings,
-            emails=settings.emails or "email" in counts,
-            phones=settings.phones or "phone" in counts,
-            cards=settings.cards or "card" in counts,
-            uninspected="drop" if DROPPED in counts else "keep",
-        )
+        settings = as_masked(settings, counts)
         #: Without the run's key, one value cannot be told from another.
         self.tokens_are_slots = bool(count_tokens(counts)) and run.info.mask_key != fingerprint(known.key)
         #: By token: the values that the program has sent, and those that the vault gave.
@@ -117,3 +110,14 @@ class Masks:
 
 def _kind(token: str) -> str:
     return next((kind for kind in ("phone", "card") if re.fullmatch(FORMS[kind].token, token)), "path")
+
+
+def as_masked(settings: MaskSettings, counts: Mapping[str, int]) -> MaskSettings:
+    """A run says what it was masked for, so it replays where its settings file is not."""
+    return replace(
+        settings,
+        emails=settings.emails or "email" in counts,
+        phones=settings.phones or "phone" in counts,
+        cards=settings.cards or "card" in counts,
+        uninspected="drop" if DROPPED in counts else "keep",
+    )

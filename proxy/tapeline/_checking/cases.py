@@ -14,6 +14,7 @@ import msgspec
 from tapeline_addons._divergence import Report
 from tapeline_addons._explaining.diff import Difference, diff
 from tapeline_addons._explaining.envelopes import explain
+from tapeline_addons._forking.outcome import Forked
 from tapeline_addons._masking.names import Names
 from tapeline_addons._settings import Case, Settings
 from tapeline_store._errors import FormatError
@@ -86,9 +87,6 @@ class Suite:
     def update(self, case: Case) -> Result:
         """The tape is replaced only by a recording that went well and that replays."""
         tape = self.folder / case.tape
-        # The case's dummy keys are for replay.
-        real = set(Names(self.settings.mask).in_variables(os.environ))
-        variables = {name: value for name, value in case.env.items() if os.environ.get(name) not in real}
         with tempfile.TemporaryDirectory(prefix="tapeline-") as scratch:
             draft = Path(scratch, "draft.tape")
             flags = [
@@ -99,7 +97,7 @@ class Suite:
                 str(draft),
                 *["--transparent"] * case.transparent,
             ]
-            code, result = self._run(case, flags, variables)
+            code, result = self._run(case, flags, self._with_real_keys(case))
             old = _load(tape)
             new = _load(draft) if code == case.exit_code else None
             problem = result.reason or (_fault(new, old) if new else f"the recording exited with {code}")
@@ -111,6 +109,32 @@ class Suite:
         names = self.settings.agents
         differences = tuple(diff(explain(old, names), explain(new, names))) if old else ()
         return replace(result, state="updated", reason=f"wrote {case.tape}", differences=differences)
+
+    def fork(self, case: Case) -> Result:
+        """Against the working tree, with model calls that no longer match going live."""
+        with tempfile.TemporaryDirectory(prefix="tapeline-") as scratch:
+            file = Path(scratch, "report.json")
+            flags = ["fork", str(self.folder / case.tape), "--live", "--report", str(file)]
+            code, result = self._run(
+                case, [*flags, "--seal" if self._seal else "--no-seal"], self._with_real_keys(case)
+            )
+            forked = msgspec.json.decode(file.read_bytes(), type=Forked) if file.exists() else None
+        if code is None:
+            return result
+        if forked is None:
+            return replace(result, state="error", reason=result.output.strip().rpartition("tapeline: ")[2])
+        moved = tuple(one for one in forked.differences if one.kind in ("decision", "added", "removed"))
+        problems = [one.message for one in forked.refused[:1]] + [f"{len(moved):,} moved"] * bool(moved)
+        problems += [f"it exited with {forked.exit_code}"] * (forked.exit_code != case.exit_code)
+        reason = "; ".join([*problems, f"{forked.usage}, as run {forked.run[:8]}"])
+        return replace(
+            result, state="failed" if problems else "passed", reason=reason, differences=moved, output=""
+        )
+
+    def _with_real_keys(self, case: Case) -> dict[str, str]:
+        """The case's dummy keys are for replay."""
+        real = set(Names(self.settings.mask).in_variables(os.environ))
+        return {name: value for name, value in case.env.items() if os.environ.get(name) not in real}
 
     def _run(self, case: Case, flags: list[str], variables: dict[str, str]) -> tuple[int | None, Result]:
         """The exit code, or None if it ran out of time."""

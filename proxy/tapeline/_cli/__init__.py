@@ -10,7 +10,7 @@ from tapeline_store._errors import TapelineError
 
 from .. import __version__
 from .._words import say
-from . import calibrate, check, demo, explaining, files, reading, tools, vault, wrappers
+from . import calibrate, check, counterfactuals, demo, explaining, files, reading, tools, vault, wrappers
 from .common import FAILED, store_option
 
 
@@ -37,6 +37,9 @@ for command in (
     reading.show,
     explaining.why,
     explaining.diff,
+    counterfactuals.fork,
+    counterfactuals.reask,
+    counterfactuals.explore,
     check.check,
     check.trust,
     reading.verify,
@@ -52,7 +55,7 @@ for command in (
 def main() -> None:
     # A wrapper's low exit codes are the program's, so its own failures have one that programs do not use.
     name = next((word for word in sys.argv[1:] if word in cli.commands), None)
-    failed = FAILED if name in ("record", "replay", "stdio") else 2
+    failed = FAILED if name in ("record", "replay", "fork", "stdio") else 2
     try:
         code = cli.main(prog_name="tapeline", standalone_mode=False)
         sys.stdout.flush()

@@ -38,6 +38,7 @@ def _shard(_: click.Context, __: click.Parameter, text: str) -> tuple[int, int]:
 @click.option("--repeat", type=click.IntRange(1), default=1, metavar="N", help="Replay each case N times.")
 @click.option("--timeout", type=click.FloatRange(0.001, 1e6), metavar="SECONDS", help="For each replay.")
 @click.option("--update", is_flag=True, help="Record again, live: the cases named, or else those that fail.")
+@click.option("--live", is_flag=True, help="Fork each case, and list the decisions that move.")
 @click.option("--seal/--no-seal", default=None, help="By default a seal is required.")
 @store_option
 def check(
@@ -48,6 +49,7 @@ def check(
     repeat: int,
     timeout: float | None,
     update: bool,
+    live: bool,
     seal: bool | None,
 ) -> int:
     """Replay the cases in tapeline.toml. Exits with 0 if all pass, 1 if one fails, and 2 for an error."""
@@ -61,7 +63,10 @@ def check(
     from .. import _config
     from .._checking import reports
     from .._checking.cases import Suite
+    from .views import print_table
 
+    if live and (update or repeat > 1):
+        raise click.UsageError("--live goes with neither --update nor --repeat")
     path = _config.find(Path.cwd())
     settings = _config.load(path)
     if not (path and settings.cases):
@@ -77,6 +82,8 @@ def check(
     cases = [case for case in settings.cases if not names or case.label in names][shard[0] - 1 :: shard[1]]
 
     def judge(case: "Case") -> "Result":
+        if live:
+            return suite.fork(case)
         result = None if update and names else suite.check(case, repeat)
         return suite.update(case) if result is None or (update and result.state != "passed") else result
 
@@ -84,12 +91,14 @@ def check(
         futures = [pool.submit(judge, case) for case in cases]
         try:
             for number, future in enumerate(as_completed(futures), 1):
-                _show(future.result(), f"[{number}/{len(cases)}]")
+                _show(future.result(), f"[{number}/{len(cases)}]", with_differences=not live)
         except BaseException:
             pool.shutdown(wait=False, cancel_futures=True)
             suite.stop()
             raise
     results = [future.result() for future in futures]
+    if live and (moved := [(one.case.label, d.agent, d.a, d.b) for one in results for d in one.differences]):
+        print_table(("CASE", "AGENT", "RECORDED", "NOW"), moved)
     _remember(suite, results)
     for tape in _unused(suite):
         click.echo(inert(f"no case uses {tape}"))
@@ -104,7 +113,7 @@ def check(
     return 2 if states["error"] else 1 if states["failed"] or states["flaky"] else 0
 
 
-def _show(result: "Result", progress: str) -> None:
+def _show(result: "Result", progress: str, *, with_differences: bool) -> None:
     from textwrap import indent
 
     from .explaining import print_differences
@@ -113,15 +122,15 @@ def _show(result: "Result", progress: str) -> None:
     click.echo(inert(f"{progress} {result.state:7} {result.case.label} ({result.seconds:.1f} s){reason}"))
     if result.state in ("failed", "flaky") and result.output:
         click.echo(indent(inert("\n".join(result.output.splitlines()[-40:])), "    | ", lambda _: True))
-    print_differences(result.differences)
+    print_differences(result.differences if with_differences else ())
 
 
 def _remember(suite: "Suite", results: "list[Result]") -> None:
     """Divergences go last, so that the order of the cases cannot give a streak back."""
     from tapeline_addons._explaining.envelopes import explain
     from tapeline_store._formats import load_tape
-    from tapeline_store._history import Replayed, remember
-    from tapeline_store._run import now
+    from tapeline_store._history import remember
+    from tapeline_store._run import Replayed, now
 
     for result in sorted(results, key=lambda result: result.state != "passed"):
         if (report := result.report) and (result.state == "passed" or report.divergences):

@@ -73,20 +73,13 @@ def diff(references: tuple[str, str], as_json: bool, markdown: bool) -> int:
 
     Exits with 0 if they agree, and with 1 if not.
     """
-    from tapeline_addons._explaining.diff import diff
-    from tapeline_addons._matching.roles import Role, Roles
+    from tapeline_addons._explaining.diff import diff, foreground
+    from tapeline_addons._matching.roles import Roles
 
     from .._checking.reports import differences_table
 
     runs, roles = [load_run(reference) for reference in references], Roles(load_settings().match)
-    sides = (
-        [
-            one
-            for one in explained(run).values()
-            if roles.of_step(run, run.by_seq[one.envelope.step]) is not Role.BACKGROUND
-        ]
-        for run in runs
-    )
+    sides = (foreground(roles, run, list(explained(run).values())) for run in runs)
     differences = diff(*sides)
     moved = sum(one.kind == "decision" for one in differences)
     verdict = (
@@ -113,7 +106,7 @@ def diff(references: tuple[str, str], as_json: bool, markdown: bool) -> int:
     return int(bool(differences))
 
 
-def print_differences(differences: "Iterable[Difference]") -> None:
+def print_differences(differences: "Iterable[Difference]", *, err: bool = False) -> None:
     from tapeline_addons._explaining.diff import TITLES
 
     for number, one in enumerate(differences):
@@ -122,7 +115,7 @@ def print_differences(differences: "Iterable[Difference]") -> None:
             if one.kind == "order"
             else f": {brief(one.agent)}, step {' / '.join(str(seq) for seq in (one.a_seq, one.b_seq) if seq)}"
         )
-        click.echo(f"\n{TITLES[one.kind]}{where}{'' if number else ' (first divergence)'}")
+        click.echo(f"\n{TITLES[one.kind]}{where}{'' if number else ' (first divergence)'}", err=err)
         for side, seq, text in (("A", one.a_seq, one.a), ("B", one.b_seq, one.b)):
             if seq:
-                click.echo(f"  {side}  {brief(text, 200)}")
+                click.echo(f"  {side}  {brief(text, 200)}", err=err)

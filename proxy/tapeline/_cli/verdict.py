@@ -22,7 +22,7 @@ def describe(report: Report, reference: str | None = None) -> Iterator[str]:
         return
     first, *later = report.divergences
     lines = [f"replay of {label} diverged ({report.played} of {count(report.steps, 'step')} played)", ""]
-    lines += _explain(first)
+    lines += explain_divergence(first)
     if first.changes and reference:
         lines += [
             "",
@@ -36,7 +36,7 @@ def describe(report: Report, reference: str | None = None) -> Iterator[str]:
     yield lines[0] + "\n" + indent("\n".join(lines[1:]), "  ")
 
 
-def _explain(divergence: Divergence) -> Iterator[str]:
+def explain_divergence(divergence: Divergence) -> Iterator[str]:
     if divergence.changes:
         yield f"changed: {divergence.method} {divergence.url} differs from step {divergence.step}"
     else:

@@ -154,6 +154,8 @@ def _status(run: Run, step: Step) -> str:
 
 
 def _origin(info: RunInfo) -> str:
+    if info.parent:
+        return f"fork of {info.parent[:8]} ({info.change}): {shlex.join(info.command)}"
     return shlex.join(info.command) if info.ordered else f"imported from {info.source}"
 
 

@@ -152,8 +152,8 @@ def replay(
     Exits with the program's code, or with 65 if it diverged from the run.
     """
     from tapeline_store._files import check_writable, write_file
-    from tapeline_store._history import Replayed, remember
-    from tapeline_store._run import now
+    from tapeline_store._history import remember
+    from tapeline_store._run import Replayed, now
 
     from .._replaying import replay
     from .verdict import describe

@@ -15,6 +15,7 @@ from typing import Any
 parser = argparse.ArgumentParser()
 parser.add_argument("provider")
 parser.add_argument("--task", default="Rename users.mail to users.email, and backfill it.")
+parser.add_argument("--fixed", action="store_true", help="read the inbox in a fixed order")
 options = parser.parse_args()
 
 
@@ -39,6 +40,7 @@ inbox: queue.Queue[str] = queue.Queue()
 for worker in ("schema agent", "backfill agent"):
     threading.Thread(target=lambda role: inbox.put(ask(role, plan)["content"]), args=[worker]).start()
 heard = [inbox.get(), inbox.get()]
+heard = sorted(heard, reverse=True) if options.fixed else heard
 decision = ask("reviewer", *heard)["tool_calls"][0]["function"]
 result = post(f"/tools/{decision['name']}", json.loads(decision["arguments"]))
 print(f"the reviewer heard {heard[0]!r}, then {heard[1]!r}: {result['outcome']}")

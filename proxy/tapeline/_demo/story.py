@@ -14,10 +14,11 @@ import click
 
 from tapeline_store._errors import TapelineError
 
+from .. import _doctor
 from .provider import LOST, Provider
 
 _RETRIES = 10
-_REPLAYS = 5
+_REPLAYS = 4
 
 
 def tell(store: Path) -> None:
@@ -47,6 +48,9 @@ def tell(store: Path) -> None:
         stage.once(
             "replay", "demo-bad", task="Rename users.mail to users.contact, and backfill it.", expect=65
         )
+
+        _heading("6. You could have found it from the healthy run alone, offline.")
+        stage.once("explore", "demo-good", *(() if _doctor.seal().state == "ok" else ["--no-seal"]), expect=1)
     _heading(f"The runs are in {store}. Look at one with: tapeline show demo-bad")
 
 
@@ -75,7 +79,7 @@ class _Stage:
 
     def many(self, times: int, *wrapper: str) -> list[str]:
         _prompt(wrapper, "")
-        with ThreadPoolExecutor(2) as pool:
+        with ThreadPoolExecutor(3) as pool:
             outputs = list(pool.map(lambda _: self._run(wrapper, [], 0, subprocess.PIPE), range(times)))
         for output, seen in Counter(outputs).most_common():
             click.echo(f"   {seen} of {times}: {output}")

@@ -4,15 +4,16 @@ import asyncio
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from time import monotonic
-from typing import Any
+from typing import Any, NamedTuple
 
 from tapeline_addons._call import Call
 from tapeline_addons._divergence import Divergence
 from tapeline_addons._endings import ending
 from tapeline_addons._endpoints import Target
 from tapeline_addons._local import HOST
-from tapeline_addons._matching.matcher import Matcher
+from tapeline_addons._matching.matcher import Match, Matcher
 from tapeline_addons._matching.roles import Role
 from tapeline_addons._order import stalls
 from tapeline_addons._order.plan import Cue, Delivery, is_open_ended, plan, whole
@@ -39,6 +40,13 @@ class Manner:
     ties: Sequence[Sequence[int]] = ()
     #: Awaited before each delivery.
     pause: Callable[[Delivery], Awaitable[None]] | None = None
+
+
+class Line(NamedTuple):
+    """What a connection calls when its client hangs up on a request, or sends a message after a 101."""
+
+    left: Callable[[], object] = lambda: None
+    message: Callable[[Form, bytes], None] = lambda *_: None
 
 
 class Conductor:
@@ -86,26 +94,35 @@ class Conductor:
     def start(self) -> None:
         self._spawn(self._conduct())
 
-    def request(self, call: Call, connection: int, outlet: Outlet) -> Playing | None:
-        """None if it has been answered already."""
+    def request(self, call: Call, connection: int, outlet: Outlet) -> Line:
         if self._matcher.roles.of_request(call.method, call.url, call.headers) is Role.BACKGROUND:
             reply(outlet, acknowledgement(call.headers))
-            return None
+            return Line()
         try:
             match = self._matcher.match(call, connection)
         except TapelineError as error:
             self.fail(error)
             reply(outlet, refusal(str(error), call.body))
-            return None
+            return Line()
         if isinstance(match, Divergence):
-            if self._verdict.excuses(match):
-                outlet.cut()
-                outlet.flush()
-            else:
-                reply(outlet, refusal(match.message, call.body))
-                self._diverge(match)
-            return None
-        playing = Playing(match, outlet, self._matcher)
+            return self._miss(call, outlet, match)
+        return self._hit(call, outlet, match)
+
+    def _miss(self, call: Call, outlet: Outlet, miss: Divergence) -> Line:
+        if self._verdict.excuses(miss):
+            outlet.cut()
+            outlet.flush()
+        else:
+            reply(outlet, refusal(miss.message, call.body))
+            self._diverge(miss)
+        return Line()
+
+    def _hit(self, call: Call, outlet: Outlet, match: Match) -> Line:
+        self._admit(playing := Playing(match, outlet, self._matcher))
+        return Line(partial(self._left, playing), partial(self._message, playing))
+
+    def _admit(self, playing: Playing) -> None:
+        match = playing.match
         if playing.seq in self._ordered:
             self._playing[playing.seq] = playing
             self._schedule.asked(playing.seq)
@@ -117,9 +134,8 @@ class Conductor:
             self._spawn(self._play_alone(playing))
         if match.step.is_duplex and (self._verdict.diverged or self.failure):
             self._let_go()
-        return playing
 
-    def message(self, playing: Playing, form: Form, data: bytes) -> None:
+    def _message(self, playing: Playing, form: Form, data: bytes) -> None:
         if playing.over:
             return
         said = self._matcher.conversation(playing.match).match(form, data)
@@ -241,7 +257,7 @@ class Conductor:
                 await self._changed.wait()
         return self._changed.is_set()
 
-    def left(self, playing: Playing) -> None:
+    def _left(self, playing: Playing) -> None:
         if playing.over:
             return
         if playing.seq in self._ordered and playing.answer is None:
@@ -294,7 +310,7 @@ class Conductor:
         self._dangling.clear()
         self._changed.set()
 
-    def _spawn(self, work: Coroutine[Any, Any, None]) -> None:
+    def _spawn(self, work: Coroutine[Any, Any, None]) -> "asyncio.Task[None]":
         def done(task: asyncio.Task[None]) -> None:
             self._tasks.discard(task)
             if not task.cancelled() and isinstance(error := task.exception(), Exception):
@@ -304,3 +320,4 @@ class Conductor:
 
         self._tasks.add(task := asyncio.create_task(work))
         task.add_done_callback(done)
+        return task

@@ -19,8 +19,7 @@ from tapeline_store._codings import MAX_DECODED
 from tapeline_store._events import Headers, header, without
 
 from .._words import distrust
-from .conductor import Conductor
-from .playing import Playing
+from .conductor import Conductor, Line
 from .response import Outlet, Response, reply
 from .wire import Wire
 
@@ -75,7 +74,7 @@ class Connection(Wire):
         self._switched: Callable[[bytes], None] | None = None
         self._relayed: asyncio.StreamReader | None = None
         self._task: asyncio.Task[None] | None = None
-        self._on_close: Callable[[], None] | None = None
+        self._on_close: Callable[[], object] | None = None
         self._parser = h11.Connection(h11.SERVER, MAX_HEAD)
         self._request: h11.Request | None = None
         self._body = bytearray()
@@ -172,21 +171,18 @@ class Connection(Wire):
             from .websocket import WebSocket
 
             socket = WebSocket(self, response, header(headers, "sec-websocket-key"), self._switch)
-            if playing := self._ask(origin, method, path, headers, body, socket):
-                socket.on_message = partial(self._shared.conductor.message, playing)
-                self._on_close = partial(self._shared.conductor.left, playing)
+            self._on_close, socket.on_message = self._ask(origin, method, path, headers, body, socket)
         else:
             self._on_close = self._call(origin, method, path, headers, body, response)
 
     def _call(
         self, origin: _Origin, method: str, path: str, headers: Headers, body: bytes, outlet: Outlet
-    ) -> Callable[[], None]:
-        playing = self._ask(origin, method, path, headers, body, outlet)
-        return partial(self._shared.conductor.left, playing) if playing else lambda: None
+    ) -> Callable[[], object]:
+        return self._ask(origin, method, path, headers, body, outlet).left
 
     def _ask(
         self, origin: _Origin, method: str, path: str, headers: Headers, body: bytes, outlet: Outlet
-    ) -> Playing | None:
+    ) -> Line:
         if self._caught and is_loopback(origin.host):  # several names may lead there
             origin = origin._replace(host=urlsplit(f"//{header(headers, 'host')}").hostname or origin.host)
         url = absolute_url(*origin, path.encode("latin-1"))

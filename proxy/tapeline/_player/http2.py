@@ -22,7 +22,7 @@ _HTTP1_ONLY = ("connection", "keep-alive", "proxy-connection", "transfer-encodin
 _WINDOW = 2**24
 
 #: Takes a request's method, path, headers and body. Returns what to call if the client gives it up.
-type Handler = Callable[[str, str, Headers, bytes, Outlet], Callable[[], None]]
+type Handler = Callable[[str, str, Headers, bytes, Outlet], Callable[[], object]]
 
 
 class Http2:
@@ -88,7 +88,7 @@ class _Stream:
         self.request = request
         self.method = header(request, ":method")
         self.body = bytearray()
-        self.left: Callable[[], None] = lambda: None
+        self.left: Callable[[], object] = lambda: None
         self.done = False
         self.flush = connection.flush
         self._h2 = connection.h2

@@ -7,7 +7,7 @@ from time import monotonic
 from tapeline_addons._answer import Answer
 from tapeline_addons._answer import answer as answer_for
 from tapeline_addons._matching.matcher import Match, Matcher
-from tapeline_addons._refusal import refusal
+from tapeline_addons._refusal import Reply, refusal
 from tapeline_store._events import Chunk, End, Head
 
 from .response import Outlet, reply
@@ -52,6 +52,17 @@ class Playing:
             else:
                 self.cut()
         self._outlet.flush()
+
+    def tell(self, data: bytes) -> None:
+        """A message that is not from the tape."""
+        self._outlet.message("text", data)
+        self._outlet.flush()
+
+    def replace(self, whole: Reply) -> None:
+        """Answer with this in place of what was recorded."""
+        self._matcher.withdraw(self.match)
+        self.over = True
+        reply(self._outlet, whole)
 
     def refuse(self, message: str, data: bytes = b"") -> None:
         """End a WebSocket with the refusal, which reads as an error in JSON-RPC and to OpenAI's clients."""

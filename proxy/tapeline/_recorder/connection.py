@@ -17,9 +17,9 @@ from mitmproxy.proxy.server import LiveConnectionHandler
 
 from tapeline_addons._mitmproxy import CONNECTION, EXCHANGE, WAS_RESET
 
+from .._settling.turns import Turns
 from .._sockets import reset
 from .routing import Forwarding, name_by_host_header
-from .turns import Turns
 
 _MODE = ProxyMode.parse("regular")
 

@@ -17,6 +17,7 @@ from tapeline_store._lmdb.writer import RunWriter
 
 from .._launcher.environment import upstream_roots
 from .._launcher.stage import Stage
+from .._settling.turns import Turns
 from .._sockets import BACKLOG
 from . import interim
 from .connection import ClientConnection, Shared
@@ -24,7 +25,6 @@ from .routing import Routing
 from .stdio import FIRST_LINE, Stdio
 from .steps import Steps
 from .tls import Tls
-from .turns import Turns
 
 #: Servers are not read while this many bytes wait for the store.
 _MOST_BACKLOG = 16 * 2**20

@@ -15,7 +15,7 @@ from tapeline_addons import _local as local
 from tapeline_addons._call import Call
 from tapeline_addons._capture import Capture, Exchange
 
-from .turns import Turns
+from .._settling.turns import Turns
 
 FIRST_LINE = f"GET {local.STDIO}".encode()
 _UPGRADE = (("Upgrade", "websocket"), ("Connection", "Upgrade"))

@@ -11,7 +11,7 @@ from tapeline_addons._endpoints import is_loopback
 from tapeline_addons._mitmproxy import CONNECTION, pairs, refuse
 from tapeline_store._events import without
 
-from .turns import Turns
+from .._settling.turns import Turns
 
 _RESULTS = f"{local.PREFIX}results/"
 

@@ -8,7 +8,7 @@ import asyncio
 from collections.abc import Callable
 from time import monotonic
 
-from .._settling.watch import Watch
+from .watch import Watch
 
 #: Bytes that have waited this many seconds go on without settling, so that a crowd does not slow the program.
 _LONGEST_QUEUE = 2.0

@@ -1,0 +1,1 @@
+"""Runs that differ from their recording on purpose: other orders, other answers, live models."""

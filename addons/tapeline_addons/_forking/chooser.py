@@ -1,0 +1,123 @@
+"""Picks the next answer when the program need not follow its recording.
+
+The schedule waits for what was recorded. This never waits: of the answers that have been asked for, it gives
+the one that stands first in a list. So any list can be tried, and the program itself enforces causality,
+because it cannot be given what it has not asked for.
+"""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from tapeline_store._events import Chunk, End, Head, Message
+from tapeline_store._run import Run, Step
+
+from .._endings import ending
+from .._order.plan import is_open_ended, whole
+from .._providers.streams import parse
+
+
+class Unit(NamedTuple):
+    step: int
+    events: tuple[Head | Chunk | End, ...]
+    #: The call that it answers, by which it can be moved. 0 for news on an open stream.
+    name: int = 0
+    #: The client's message that must come first.
+    needs: int = 0
+    #: It may overtake the step's earlier units, as JSON-RPC answers do.
+    free: bool = False
+
+
+class Choice(NamedTuple):
+    chosen: int
+    among: tuple[int, ...]
+
+
+def units(run: Run, steps: Iterable[Step]) -> list[Unit]:
+    """In recorded order. A client that left at its last data had its answer then, any other at the end."""
+    placed: list[tuple[int, Unit]] = []
+    for step in steps:
+        events = whole(run, step).events
+        if step.is_duplex:
+            placed += ((unit.events[0].seq, unit) for unit in _conversation(run, step, events))
+        elif is_open_ended(step, ending(run, step)):
+            placed += ((event.seq, Unit(step.seq, (event,))) for event in events)
+        else:
+            place = step.delivered.seq if step.end.how in ("left", "open") else step.end.seq
+            placed.append((place, Unit(step.seq, events, step.seq)))
+    return [unit for _, unit in sorted(placed, key=lambda pair: pair[0])]
+
+
+def names(listed: Iterable[Unit]) -> list[int]:
+    return [unit.name for unit in listed if unit.name]
+
+
+def swapped(order: Sequence[int], swaps: Iterable[Sequence[int]]) -> list[int]:
+    result = list(order)
+    for one, other in swaps:
+        here, there = result.index(one), result.index(other)
+        result[here], result[there] = other, one
+    return result
+
+
+class Chooser:
+    def __init__(self, recorded: Sequence[Unit], order: Sequence[int]) -> None:
+        """`order` has each name once. Units with no name keep their places."""
+        by_name = {unit.name: unit for unit in recorded}
+        following = iter(order)
+        self._left = [by_name[next(following)] if unit.name else unit for unit in recorded]
+        self._asked: set[int] = set()
+        self._begun: set[int] = set()
+        self._said = {0}
+        self.choices: list[Choice] = []
+
+    @property
+    def first(self) -> Unit | None:
+        """What would go next if it had been asked for."""
+        return self._left[0] if self._left else None
+
+    def asked(self, step: int) -> None:
+        self._asked.add(step)
+
+    def said(self, message: int) -> None:
+        self._said.add(message)
+
+    def gone(self, step: int) -> None:
+        self._left = [unit for unit in self._left if unit.step != step]
+
+    def next(self) -> Unit | None:
+        return next(self._ready(), None)
+
+    def delivered(self, unit: Unit) -> None:
+        if unit.name:
+            self.choices.append(Choice(unit.name, tuple(names(self._ready()))))
+        self._begun.add(unit.step)
+        self._left.remove(unit)
+
+    def _ready(self) -> Iterator[Unit]:
+        passed: set[int] = set()
+        for unit in self._left:
+            in_turn = unit.step in self._begun if unit.free else unit.step not in passed
+            if unit.step in self._asked and unit.needs in self._said and in_turn:
+                yield unit
+            if not unit.free:
+                passed.add(unit.step)
+
+
+def _conversation(run: Run, step: Step, events: Sequence[Head | Chunk | End]) -> Iterator[Unit]:
+    contents = {chunk.seq: parse(data) for chunk, data in zip(step.chunks, run.chunks(step), strict=True)}
+    contents.update((message.seq, parse(run.body(message.body))) for message in step.messages)
+    timeline: list[Head | Chunk | End | Message] = [*events, *step.messages]
+    asked: dict[str, tuple[int, bool]] = {}
+    last = 0
+    for event in sorted(timeline, key=lambda event: event.seq):
+        document = contents.get(event.seq)
+        rpc = document if isinstance(document, dict) and "jsonrpc" in document else {}
+        if isinstance(event, Message):
+            last = event.seq
+            if "method" in rpc and "id" in rpc:
+                asked[repr(rpc["id"])] = last, rpc["method"] == "tools/call"
+        elif rpc and "method" not in rpc and repr(rpc.get("id")) in asked:
+            message, is_call = asked.pop(repr(rpc["id"]))
+            yield Unit(step.seq, (event,), message * is_call, message, free=True)
+        else:
+            yield Unit(step.seq, (event,), needs=last, free=bool(rpc))
