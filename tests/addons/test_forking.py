@@ -64,7 +64,7 @@ def test_any_race_between_two_of_many_is_found_and_shrunk_to_one_swap(size):
 
 def test_a_race_that_needs_two_swaps_keeps_both():
     def is_bug(heard):
-        return heard.index(2) < heard.index(1) and heard.index(6) < heard.index(5)
+        return heard.index(6) < heard.index(5) < heard.index(2) < heard.index(1)
 
     _, swaps = explore(6, is_bug)
     assert (len(swaps), is_bug(swapped(range(1, 7), swaps))) == (2, True)

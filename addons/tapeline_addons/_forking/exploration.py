@@ -65,15 +65,15 @@ class Exploration:
             else:
                 low = middle
         swaps = path[:high]
-        if len(swaps) > 1 and (trial := self._reproduces(swaps[-1:])):
-            return swaps[-1:], trial
+        if len(swaps) > 1 and (again := self._reproduces(swaps[-1:])):
+            return swaps[-1:], again
         # More than one swap is needed. Each call that can go back to its recorded place does.
         moved = [name for name in swapped(self._recorded, swaps) if any(name in swap for swap in swaps)]
         for name in list(moved) if 2 < len(moved) <= _MOST_PUT_BACK else ():
             fewer = [other for other in moved if other != name]
             candidate = list(_exchanges([other for other in self._recorded if other in fewer], fewer))
-            if candidate and len(candidate) <= len(swaps) and (trial := self._reproduces(candidate)):
-                moved, swaps, found = fewer, candidate, trial
+            if candidate and len(candidate) <= len(swaps) and (again := self._reproduces(candidate)):
+                moved, swaps, found = fewer, candidate, again
         return swaps, found
 
     def _reproduces(self, swaps: Sequence[Swap]) -> Trial | None:
