@@ -3,16 +3,17 @@
 import tomllib
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import msgspec
 
-from tapeline_addons._settings import Calibration, Settings, SlotRule
+from tapeline_addons._settings import Calibration, Order, Preset, Scope, Settings, SlotRule
 from tapeline_store._errors import FormatError
 from tapeline_store._files import read_file, write_file
 
 _OWN_FILE = "tapeline.toml"
 _SHARED_FILE = "pyproject.toml"
+_CHOICES = {"order": Order.__value__, "preset": Preset.__value__, "scope": Scope.__value__}
 
 
 def find(start: Path) -> Path | None:
@@ -35,6 +36,8 @@ def load(path: Path | None) -> Settings:
         return msgspec.convert(_table(path), Settings)
     except msgspec.ValidationError as error:
         cause = str(error).replace("Object contains unknown field", "unknown setting").replace("`$.", "`")
+        field = cause.rstrip("`").rpartition(".")[2]
+        cause += f". Use one of: {', '.join(get_args(_CHOICES[field]))}" if field in _CHOICES else ""
         raise FormatError(f"{path}: {cause}") from None
 
 

@@ -31,6 +31,7 @@ from tapeline_addons._local import RECORDING, STDIO
 from tapeline_store._errors import TapelineError
 
 from ._launcher.supervisor import MARK
+from ._sockets import proxy_url
 
 _LAUNCHER = re.compile(r"python[\d.]*|node|npx|uvx?|pipx|deno|bunx?|docker|podman|java|env|sh|bash|run|exec")
 _COMMON_NAMES = ("server", "index", "main", "__main__", "app", "cli")
@@ -40,10 +41,17 @@ def find_run() -> str | None:
     """The proxy's URL. MCP clients clear the environment, so the processes above this one are asked too."""
     if url := os.environ.get("TAPELINE_URL"):
         return url
-    for process in psutil.Process().parents():
+    above = psutil.Process().parents()
+    for process in above:
         with suppress(psutil.Error):
             if found := [word for word in process.cmdline() if word.startswith(MARK)]:
                 return found[0].removeprefix(MARK)
+    # Under the pytest plugin, the proxy is beside the test and not above it.
+    pids = {process.pid for process in above}
+    for process in psutil.process_iter(["ppid", "cmdline"]):
+        words = process.info["cmdline"] or []
+        if process.info["ppid"] in pids and "--for-parent" in words and "--port" in words:
+            return proxy_url(int(words[words.index("--port") + 1]))
     return None
 
 

@@ -216,18 +216,21 @@ def _json(value: Any) -> bytes:
     return json.dumps(value).encode()
 
 
-@functools.cache
 def _proxy() -> tuple[str, int] | None:
-    url, pid = os.environ.get("TAPELINE_URL"), os.getppid()
-    # Where the environment was cleared, a process above this one has the URL on its command line.
-    try:
+    url = os.environ.get("TAPELINE_URL") or _url_above()
+    return (urlsplit(url).hostname or "", urlsplit(url).port or 80) if url else None
+
+
+@functools.cache
+def _url_above() -> str:
+    """Where the environment was cleared, a process above this one has the URL on its command line."""
+    url, pid = "", os.getppid()
+    with contextlib.suppress(OSError):
         while not url and pid > 1:
             with open(f"/proc/{pid}/cmdline", "rb") as words, open(f"/proc/{pid}/stat", "rb") as status:
                 url = words.read().partition(b"\0tapeline-url=")[2].partition(b"\0")[0].decode()
                 pid = int(status.read().rpartition(b") ")[2].split()[1])
-    except OSError:
-        pass
-    return (urlsplit(url).hostname or "", urlsplit(url).port or 80) if url else None
+    return url
 
 
 def _request(path: str, body: bytes) -> bytes:

@@ -101,7 +101,7 @@ def test_no_cases_a_flaky_case_a_slow_one_and_an_error(tapeline):
 
 
 TESTS = """
-import os, socket, pytest, wire
+import os, socket, subprocess, sys, pytest, wire
 
 @pytest.mark.tapeline
 @pytest.mark.parametrize('path', ['/a', '/b'])
@@ -113,6 +113,11 @@ def test_marked(path):
 def test_direct():
     if os.environ.get('MORE'):
         socket.socket().connect(('a.example.invalid', 9))
+
+@pytest.mark.tapeline
+def test_stdio():
+    shim = [sys.executable, '-m', 'tapeline', 'stdio', '--', '/usr/bin/env', 'tee', '-a', 'heard']
+    assert subprocess.run(shim, env={}, input=b'hi\\n', capture_output=True).stdout == b'hi\\n'
 
 def test_unmarked():
     assert 'TAPELINE_URL' not in os.environ
@@ -140,15 +145,15 @@ def test_the_pytest_plugin(tapeline, mock):
         ).stdout
 
     assert "record it with `pytest --tapeline-record`" in run()
-    assert "4 passed" in run("--tapeline-record", "-n2")
+    assert "5 passed" in run("--tapeline-record", "-n2")
     tapes = {path: path.read_bytes() for path in tapeline.folder.glob("tapes/**/*.tape")}
     assert "1 failed" in run("--tapeline-record", "-k", "test_marked", "-x", FAIL="1")
-    assert (len(tapes), {path: path.read_bytes() for path in tapes}) == (3, tapes)
+    assert (len(tapes), {path: path.read_bytes() for path in tapes}) == (4, tapes)
 
     connections = mock.connections
-    assert "4 passed" in run()
+    assert "5 passed" in run()
     changed = run(MORE="x")
     assert ("was never recorded" in changed, "around the proxy" in changed, "2 errors" in changed) == (
         True,
     ) * 3
-    assert mock.connections == connections
+    assert (mock.connections, (tapeline.folder / "heard").read_text()) == (connections, "hi\n")

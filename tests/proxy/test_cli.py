@@ -85,7 +85,7 @@ def test_import_masks_credentials(tapeline):
         ("[match]\nrepeat = 'x'", "match.repeat"),
         ("[[match.slots]]\npattern = '('", "not a regular expression"),
         ("[[match.slots]]\npath = 'messages['", "not a JSON path"),
-        ("[[match.slots]]\npreset = 'guid'", "guid"),
+        ("[[match.slots]]\npreset = 'guid'", "Use one of: uuid"),
         ("[match]\nbackground = ['what is this']", "not an endpoint"),
     ],
 )

@@ -64,8 +64,13 @@ def test_a_tape_holds_every_byte_and_is_the_same_each_time(steps, word):
 
 @pytest.mark.parametrize(
     "saved",
-    [lambda t: t.replace("\n", "\r\n"), lambda t: "\ufeff" + t, str.rstrip, lambda t: t + "\n\n"],
-    ids=["crlf", "bom", "no last newline", "blank lines"],
+    [
+        lambda t: t.replace("\n", "\r\n"),
+        lambda t: "\ufeff" + t,
+        str.rstrip,
+        lambda t: t.replace("\n", " \n") + "\n",
+    ],
+    ids=["crlf", "bom", "no last newline", "trailing blanks"],
 )
 def test_a_tape_loads_as_editors_and_git_save_it(tmp_path, saved):
     run = sample()

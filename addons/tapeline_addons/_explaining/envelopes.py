@@ -135,7 +135,7 @@ def _agent(call: ReadCall, names: Mapping[str, str]) -> str | None:
         return None
     fingerprint = short_hash([_VARYING.sub("", reading.system), sorted(reading.tools)])[:6]
     for name, sign in names.items():
-        if sign == fingerprint or sign in reading.system:
+        if sign == fingerprint or " ".join(sign.split()) in " ".join(reading.system.split()):
             return name
     return f"{'-'.join((_role(reading.system) or 'agent').lower().split()[-3:])}-{fingerprint}"
 

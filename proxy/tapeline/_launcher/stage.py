@@ -42,7 +42,9 @@ class Stage:
             child.prepare(self.port, self.authority.bundle.parent if self.sealed else None)
         except Unsealable as error:
             if seal:
-                raise Unsealable(f"the program cannot be sealed here ({error}). {error.remedy}") from None
+                raise Unsealable(
+                    f"the program cannot be sealed here ({error}). {error.remedy} Or replay with --no-seal."
+                ) from None
             self.sealed, self.unsealable = False, str(error)
             child.prepare(self.port, None)
         if self.sealed:

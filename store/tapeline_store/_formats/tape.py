@@ -145,8 +145,8 @@ def read(text: str) -> Run | None:
 
 
 def _verified(text: str) -> list[str]:
-    """The lines above the seal, whatever git has done to their endings."""
-    rows = text.strip().replace("\r\n", "\n").split("\n")
+    """The lines above the seal, whatever git or an editor has done to their endings."""
+    rows = [row.rstrip("\r \t") for row in text.strip().split("\n")]
     version = rows[0].removeprefix(_MAGIC).strip()
     if version != str(FORMAT_VERSION):
         raise FormatError(
