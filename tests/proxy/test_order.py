@@ -5,6 +5,7 @@ import threading
 import time
 
 import pytest
+from msgspec.structs import replace
 
 from support.command import agent, printed, terminal
 from support.providers import chat_completion, chat_events
@@ -85,6 +86,16 @@ def test_recorded_latency_is_not_waited_for(tapeline, mock):
     tapeline.record(FAN_OUT)
     tapeline.stretch(10**6, "slow.tape")
     assert printed(tapeline.replay(FAN_OUT, run="slow.tape").stdout) == [["c", "a", "b"]]
+
+
+def test_a_time_limit_is_not_taken_for_a_sleep(tapeline, mock):
+    mock.handler = in_order("cab")
+    program = f"\n    threading.Thread(target=time.sleep, args=[500], daemon=True).start(){FAN_OUT}"
+    tapeline.record(program)
+    tapeline.rewrite(
+        "slow.tape", lambda events: [replace(e, t=e.t + 400 * (e.seq != e.step)) for e in events]
+    )
+    assert printed(tapeline.replay(program, run="slow.tape").stdout) == [["c", "a", "b"]]
 
 
 def test_speed_paces_each_chunk(tapeline, mock):

@@ -126,6 +126,7 @@ class Conductor:
         if playing.seq in self._ordered:
             self._playing[playing.seq] = playing
             self._schedule.asked(playing.seq)
+            self._written = self._written or playing.arrived
             self._last_point = self._last_point or (playing.arrived, match.step.request.t)
             self._changed.set()
             if not self._schedule.holds(playing.seq):
