@@ -1,5 +1,6 @@
 """The project as users get it: installed outside the checkout, with the agent in another environment."""
 
+import importlib.util
 import shutil
 import site
 import subprocess
@@ -27,7 +28,7 @@ def test_an_installed_tapeline_runs_the_demo_and_the_example(tapeline, mock, tmp
         shutil.copytree(ROOT / name, copy / name, ignore=shutil.ignore_patterns("__pycache__"))
     for name in ("pyproject.toml", "README.md", "LICENSE"):
         shutil.copy(ROOT / name, copy)
-    venv.create(home, with_pip=True)
+    venv.create(home, with_pip=not importlib.util.find_spec("pip"))
     # Tests fetch nothing, so the dependencies are lent from this environment. Its own Tapeline is not.
     (next(home.glob("lib/*/site-packages")) / "lent.pth").write_text(site.getsitepackages()[0])
     if source == "wheel":

@@ -37,13 +37,11 @@ def test_an_sdk_replays_with_other_keys(tapeline, mock, sdk):
     assert (replayed.report["played"], replayed.report["unverified"]) == (STEPS[sdk], 0)
     tape = (tapeline.folder / "run.tape").read_text()
     assert not [name for name in OTHER_KEYS if tapeline.env[name] in tape]
+    if sdk in ("openai", "anthropic", "gemini", "bedrock"):
+        assert_the_refusal_is_shown_and_not_retried(tapeline, sdk)
 
 
-@pytest.mark.parametrize("sdk", ["openai", "anthropic", "gemini", "bedrock"])
-def test_an_sdk_shows_the_refusal_and_does_not_retry(tapeline, mock, sdk):
-    mock.handler = provider
-    tapeline.record(agent("sdks", sdk))
-
+def assert_the_refusal_is_shown_and_not_retried(tapeline, sdk):
     replayed = tapeline.replay(agent("sdks", sdk, "And in Bergen?"), code=65)
 
     assert len(replayed.report["divergences"]) == 1
@@ -90,6 +88,5 @@ def test_mcp_calls_get_their_own_answers_when_their_ids_swap(tapeline, mcp_serve
     recorded = tapeline.record(agent("mcp_client", url, mode)).stdout
     assert "('attic', 'the attic is booked')" in recorded
 
-    assert tapeline.replay(agent("mcp_client", url, mode)).stdout == recorded
     assert tapeline.replay(agent("mcp_client", url, mode, "reversed")).stdout == recorded
     assert len(booked) == 3

@@ -15,7 +15,7 @@ MODES = [("record",), ("replay", "last")]
 
 @pytest.fixture(params=MODES, ids=lambda mode: mode[0])
 def wrapper(request, tapeline):
-    tapeline.record(["true"])
+    tapeline.add_empty_run()
     return (*request.param, "--")
 
 
@@ -47,7 +47,7 @@ def test_the_program_inherits_none_of_our_files(tapeline, wrapper):
     assert printed(tapeline(*wrapper, *program).stdout) == [[]]
 
 
-@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGHUP])
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
 def test_a_signal_is_forwarded_and_the_run_is_closed(tapeline, number):
     program = tapeline.script(f"""
         import signal

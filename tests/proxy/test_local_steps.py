@@ -43,7 +43,7 @@ def test_stdio_finds_its_run_with_no_environment_and_no_parent(tapeline):
     (tapeline.folder / "started").unlink()
     assert printed(tapeline.replay(command, "--no-seal").stdout) == [["ONE\nTWO\n", 3]]
 
-    tapeline.record("pass")
+    tapeline.add_empty_run()
     assert "was never recorded" in tapeline.replay(command, code=65).stderr
     assert not (tapeline.folder / "started").exists()
 

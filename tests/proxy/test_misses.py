@@ -122,7 +122,7 @@ def test_telemetry_is_forwarded_when_recording_and_never_diverges(tapeline, mock
 
 
 def test_a_tiktoken_download_that_was_not_recorded_names_the_cache(tapeline):
-    tapeline.record("pass")
+    tapeline.add_empty_run()
     program = "import tiktoken; tiktoken.get_encoding('cl100k_base')"
     replayed = tapeline.replay(program, code=65, env={"TIKTOKEN_CACHE_DIR": str(tapeline.folder / "cold")})
     assert "TIKTOKEN_CACHE_DIR" in replayed.report["divergences"][0]["message"]

@@ -34,7 +34,7 @@ USERS = pytest.mark.parametrize("user", [None, become_ordinary], ids=["as we are
 
 @USERS
 def test_tcp_udp_and_curl_deliver_nothing(tapeline, user):
-    tapeline.record("pass")
+    tapeline.add_empty_run()
     with socket.create_server(("127.0.0.1", 0)) as tcp, socket.socket(type=socket.SOCK_DGRAM) as udp:
         udp.bind(("127.0.0.1", 0))
         program = f"""
@@ -52,7 +52,7 @@ def test_tcp_udp_and_curl_deliver_nothing(tapeline, user):
 
 
 def test_a_name_that_was_never_recorded_does_not_resolve_and_is_reported(tapeline):
-    tapeline.record("pass")
+    tapeline.add_empty_run()
     program = """
         import socket
         socket.getfqdn()
@@ -136,7 +136,7 @@ def test_an_allowed_port_is_let_through_and_the_report_says_so(tapeline):
 
 @pytest.mark.parametrize("ending", ["exits", "is killed"])
 def test_nothing_outlives_a_replay(tapeline, ending):
-    tapeline.record("pass")
+    tapeline.add_empty_run()
     program = tapeline.script("""
         if os.fork() == 0:
             os.setsid()

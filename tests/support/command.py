@@ -20,6 +20,7 @@ from tapeline_store._lmdb.store import Store
 from tapeline_store._run import Run
 
 from .mock import AUTHORITY
+from .runs import Builder
 
 AGENTS = Path(__file__).parent.parent / "agents"
 ROOT = AGENTS.parent.parent
@@ -138,6 +139,10 @@ class Tapeline:
 
     def steps(self, run="last"):
         return json.loads(self("show", run, "--json").stdout)["steps"]
+
+    def add_empty_run(self):
+        with Store(self.store, writable=True) as store:
+            store.add(Builder().run())
 
     def rewrite(self, tape, change):
         """Write the last run as a tape, with its list of events passed through `change`."""
