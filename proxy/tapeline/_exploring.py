@@ -84,7 +84,7 @@ def explore(
     if found := exploration.search(budget, seed):
         searching = False
         swaps, found = exploration.shrink(found)
-        if not swaps:
+        if not swaps or not rerun(chooser.swapped(recorded, swaps)).differs or rerun(recorded).differs:
             raise TapelineError(
                 "the program did two different things under one order, so it is flaky by itself"
             )

@@ -74,6 +74,7 @@ def test_a_race_that_needs_two_swaps_keeps_both():
     "path",
     [
         "/v1/files",
+        "/v1/agents/a/chat/completions",
         "/v1/batches",
         "/v1/fine_tuning/jobs",
         "/v1/threads/t/messages",
@@ -93,6 +94,8 @@ def test_only_inference_may_go_live(path):
         ({"tools": [{"type": "mcp", "server_url": "https://a.test"}]}, "its own tool `mcp`"),
         ({"tools": [{"type": "web_search_20250305", "name": "web_search"}]}, "web_search"),
         ({"tools": [{"googleSearch": {}}]}, "googleSearch"),
+        ({"data_sources": [{}]}, "data_sources"),
+        ({"model": "gpt-4o-search-preview"}, "the tools of"),
         ({"mcp_servers": [{}]}, "mcp_servers"),
         ({"user": "tapeline-credential-3"}, "masked value"),
         ({"user": "masked-aaaaaaaaaaaaaaaa@masked.example.com"}, "--reveal"),

@@ -106,6 +106,18 @@ def test_explore_finds_a_race_between_two_of_twelve_calls(tapeline, mock):
     assert ([set(swap) for swap in report["finding"]["swaps"]], report["reruns"] <= 50) == ([racers], True)
 
 
+def test_explore_does_not_take_a_flaky_program_for_a_race(tapeline, mock):
+    barrier = threading.Barrier(2)
+    mock.handler = lambda _, reply: reply.json(barrier.wait(60))
+    program = tapeline.script("""
+        together(lambda: fetch('/a'), lambda: fetch('/b'))
+        with open('runs', 'a') as runs:
+            sys.exit(runs.write('x') and runs.tell() == 3)
+    """)
+    tapeline.record(program)
+    assert "flaky by itself" in tapeline("explore", "last", "--", *program, code=2).stderr
+
+
 def test_a_swap_that_only_the_program_can_rule_out_is_refused(tapeline):
     program = tapeline.script("fetch('/a'); fetch('/b')")
     tapeline.record(program)
@@ -238,3 +250,5 @@ def test_check_live_judges_a_prompt_on_every_case(tapeline, mock):
     *_, row, verdict = tapeline("check", "--live", code=1).stdout.splitlines()
 
     assert (row.split()[0], row.split()[2:], verdict) == ("risky", ['"YES"', '"NO"'], "1 passed, 1 failed")
+    mock.handler = lambda _, reply: reply.json({}, 504)
+    assert "answered a live call with 504" in tapeline("check", "safe", "--live", code=2).stdout

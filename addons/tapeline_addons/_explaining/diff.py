@@ -174,7 +174,9 @@ def _swaps(pairs: list[tuple[Explained, Explained]]) -> Iterator[tuple[int, Diff
     for (a, b), (a_next, b_next) in pairwise(sorted(calls, key=lambda pair: pair[0].envelope.delivered_seq)):
         if b.envelope.delivered_seq > b_next.envelope.delivered_seq:
             before, after = (
-                " before ".join(f"step {one.envelope.seq} ({one.envelope.agent_id})" for one in order)
+                " before ".join(
+                    f"step {one.envelope.seq} ({one.envelope.agent_id}: {one.summary[:24]})" for one in order
+                )
                 for order in ((a, a_next), (b_next, b))
             )
             one = a.envelope

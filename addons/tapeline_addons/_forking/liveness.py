@@ -25,7 +25,7 @@ _INFERENCE = re.compile(
 )
 #: Other things end the same way, such as a thread's messages. Dots could lead anywhere.
 _NOT_INFERENCE = re.compile(
-    r"/(files|batches|fine_tuning|threads|conversations|stores?)/|/\.\.?/|%2e", re.IGNORECASE
+    r"/(agents?|files|batches|fine_tuning|threads|conversations|stores?)/|/\.\.?/|%2e", re.IGNORECASE
 )
 #: Tools that the program runs itself. Any other kind, known today or not, is taken to run at the provider.
 _OWN_TOOL = re.compile(
@@ -36,12 +36,16 @@ _OWN_TOOL_FIELDS = {"functionDeclarations", "function_declarations", "toolSpec",
 _REMOTE_FIELDS = (
     "mcp_servers",
     "web_search_options",
+    "search_parameters",
+    "data_sources",
     "plugins",
     "connectors",
     "container",
     "conversation",
     "cachedContent",
 )
+#: Models that search or browse by themselves.
+_ACTING_MODEL = re.compile(r"search|sonar|compound|:online$")
 _MODEL_IN_PATH = re.compile(
     r"(?<=/model/)[^/]+(?=/[\w-]+$)|(?<=/models/)[^/]+(?=:\w+$)|(?<=/deployments/)[^/]+"
 )
@@ -107,6 +111,8 @@ def with_model(call: Call, model: str) -> Call:
 
 def _remote(request: dict[str, Any]) -> Iterator[str]:
     yield from (f"`{name}`" for name in _REMOTE_FIELDS if request.get(name))
+    if _ACTING_MODEL.search(str(request.get("model"))):
+        yield f"the tools of {request['model']}"
     if isinstance(request.get("prompt"), dict):
         yield "a stored prompt"
     tools = request.get("tools") or (request.get("toolConfig") or {}).get("tools") or []

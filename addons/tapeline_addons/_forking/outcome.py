@@ -14,6 +14,8 @@ class Forked(msgspec.Struct, frozen=True, kw_only=True):
     exit_code: int
     sealed: bool
     live_calls: int
+    #: Live calls that got an error, or no answer.
+    failed_calls: int
     input_tokens: int
     output_tokens: int
     #: Requests that had no answer from the tape, a stub or a live model.

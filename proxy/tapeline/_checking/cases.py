@@ -108,7 +108,12 @@ class Suite:
             write_file(tape, [draft.read_bytes()])
         names = self.settings.agents
         differences = tuple(diff(explain(old, names), explain(new, names))) if old else ()
-        return replace(result, state="updated", reason=f"wrote {case.tape}", differences=differences)
+        return replace(
+            result,
+            state="updated",
+            reason=", in which ".join([f"wrote {case.tape}", *sorted(_failures(new))[:1]]),
+            differences=differences,
+        )
 
     def fork(self, case: Case) -> Result:
         """Against the working tree, with model calls that no longer match going live."""
@@ -123,6 +128,8 @@ class Suite:
             return result
         if forked is None:
             return replace(result, state="error", reason=result.output.strip().rpartition("tapeline: ")[2])
+        if forked.failed_calls:
+            return replace(result, state="error", reason="; ".join(forked.notes))
         moved = tuple(one for one in forked.differences if one.kind in ("decision", "added", "removed"))
         problems = [one.message for one in forked.refused[:1]] + [f"{len(moved):,} moved"] * bool(moved)
         problems += [f"it exited with {forked.exit_code}"] * (forked.exit_code != case.exit_code)
@@ -185,20 +192,21 @@ def _load(tape: Path) -> Run | None:
         return None
 
 
+def _failures(run: Run) -> set[str]:
+    last = {(step.request.url, step.request.body): step for step in run.steps}.values()
+    bad = (
+        step
+        for step in last
+        if step.end.how == "failed"
+        or (step.head and (step.head.status in (401, 403, 429) or step.head.status >= 500))
+    )
+    return {f"{step.request.url} answered {step.head.status if step.head else 'nothing'}" for step in bad}
+
+
 def _fault(new: Run, old: Run | None) -> str:
     """A program may exit well after its calls have failed, as when a key is missing."""
-
-    def failures(run: Run) -> set[str]:
-        last = {(step.request.url, step.request.body): step for step in run.steps}.values()
-        bad = (
-            step
-            for step in last
-            if step.end.how == "failed"
-            or (step.head and step.head.status in (401, 403, 429, 500, 502, 503, 529))
-        )
-        return {f"{step.request.url} answered {step.head.status if step.head else 'nothing'}" for step in bad}
 
     if not new.steps:
         return "the recording saw no traffic"
     # A first recording has no good tape to spoil, and may be of a failure on purpose.
-    return min(failures(new) - failures(old), default="") if old else ""
+    return min(_failures(new) - _failures(old), default="") if old else ""

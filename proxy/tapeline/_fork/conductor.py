@@ -62,6 +62,7 @@ class ForkConductor(Improviser):
         super().__init__(matcher, verdict, watch, patience, plan.units, plan.order)
         #: In the new run.
         self.live_steps: list[int] = []
+        self.failed_calls = 0
         self.edited: set[int] = set()
         self._plan = plan
         self._capture = capture
@@ -140,11 +141,11 @@ class ForkConductor(Improviser):
             )
         try:
             plan.gate.check_host(call)
-            plan.gate.check_content(call)
             if len(self.live_steps) >= plan.budget:
                 raise TapelineError(f"the budget of {plan.budget:,} live calls is spent. --budget raises it")
             if plan.model and reading and reading.operation != "embeddings":
                 call = with_model(call, plan.model)
+            plan.gate.check_content(call)
         except TapelineError as error:
             message = f"{miss.method} {miss.url} was not sent: {error}"
             return super()._miss(
@@ -165,6 +166,7 @@ class ForkConductor(Improviser):
             async with live.send(self._client, call) as response:
                 status = response.status_code
                 if status >= 400:
+                    self.failed_calls += 1
                     cause = ": check the key that the program has" if status in (401, 403) else ""
                     self._verdict.note(f"{host} answered a live call with {status}{cause}")
                 await self._in_turn(
@@ -174,6 +176,7 @@ class ForkConductor(Improviser):
                     await self._in_turn(partial(tee.data, [data]), tee)
             await self._in_turn(tee.end, tee)
         except live.FAILURES as error:
+            self.failed_calls += 1
             self._verdict.note(f"a live call to {host} failed: {type(error).__name__}")
             await self._in_turn(tee.cut, tee)
         finally:

@@ -68,6 +68,11 @@ def fork(
     order = chooser.names(units)
     for one, other in change.swaps:
         changes.check_swap(one, other, order, envelopes)
+        first_live = change.live_from or (1 if change.model else None)
+        if first_live and any(seq >= first_live and envelopes[seq].model for seq in (one, other)):
+            raise TapelineError(
+                "a call that goes live cannot be swapped: give --from a step after the swapped ones"
+            )
     if change.live_from and change.live_from not in envelopes:
         raise TapelineError(
             f"run {run.info.label} has no step {change.live_from}: `tapeline show` lists them"
@@ -137,6 +142,7 @@ def fork(
         exit_code=report.exit_code,
         sealed=report.sealed,
         live_calls=len(conductor.live_steps),
+        failed_calls=conductor.failed_calls,
         input_tokens=sum(usage.input_tokens for usage in used),
         output_tokens=sum(usage.output_tokens for usage in used),
         refused=tuple(one for one in report.divergences if one.kind != "unplayed"),

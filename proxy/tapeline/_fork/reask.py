@@ -97,7 +97,7 @@ async def _ask(client: httpx.AsyncClient, row: Reasked, call: Call, times: int, 
             row.verdict, row.reason = "error", f"the call to {target.host} failed: {type(error).__name__}"
             return
         reading = read(Traffic(target.host, target.path, parse(call.body), documents(body)))
-        if response.status_code != 200 or reading is None:
+        if response.status_code != 200 or reading is None or not documents(body):
             said = body[:300].decode(errors="replace")
             row.verdict, row.reason = "error", f"{target.host} answered {response.status_code}: {said}"
             return

@@ -34,7 +34,7 @@ class Improviser(Conductor):
     ) -> None:
         super().__init__(matcher, verdict, Manner("any"), watch, patience)
         self.chooser = Chooser(units, order)
-        #: The program waited for an answer that the recording does not hold.
+        #: Having asked for nothing new, the program waited for an answer that the recording does not hold.
         self.stuck = False
         self._ordered = {unit.step for unit in units}
         self._turn = asyncio.Lock()
@@ -105,7 +105,7 @@ class Improviser(Conductor):
             if self._waits_elsewhere():
                 return
             if self._playing and self._patience.is_over(may_be_quick=False):
-                self.stuck = True
+                self.stuck |= not self._verdict.diverged
                 self._verdict.note("the program waited for an answer that the recording does not hold")
                 self._cut_all()
 
