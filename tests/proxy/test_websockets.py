@@ -64,7 +64,7 @@ def test_text_binary_and_the_close_replay(tapeline, tls):
 
 
 def test_a_message_that_is_never_sent_is_a_divergence(tapeline):
-    with server(shout) as (url, _):
+    with server(shout, tls=False) as (url, _):
         program = tapeline.script(f"""
             from websockets.sync.client import connect
             with connect('{url}') as socket:
@@ -85,7 +85,7 @@ def test_messages_on_two_sockets_and_a_call_keep_their_order(tapeline):
             barrier.wait(60)
             socket.send(message)
 
-    with server(race) as (url, _):
+    with server(race, tls=False) as (url, _):
         output = tapeline.round_trip(f"""
             from websockets.sync.client import connect
             with connect('{url}/a') as a, connect('{url}/b') as b:
@@ -155,7 +155,7 @@ def test_real_providers_messages(tapeline):
             socket.recv() if direction == "sent" else socket.send(data)
 
     (tapeline.folder / "scripts.json").write_text(json.dumps(scripts))
-    with server(play) as (url, _):
+    with server(play, tls=False) as (url, _):
         output = tapeline.round_trip(f"""
             from websockets.sync.client import connect
             for number, script in enumerate(json.load(open('scripts.json'))):
