@@ -92,6 +92,10 @@ class SealSettings(_Table, frozen=True, kw_only=True):
     #: Loopback ports on which the program reaches this machine's real servers.
     allow_ports: tuple[Annotated[int, msgspec.Meta(gt=0, lt=65536)], ...] = ()
 
+    def insisted_on(self, flag: bool | None) -> bool:
+        """For the commands that require a seal unless a flag or this setting says otherwise."""
+        return self.required is not False if flag is None else flag
+
 
 class Calibration(_Table, frozen=True, kw_only=True):
     """How one run is to be replayed, where its log alone is not enough."""

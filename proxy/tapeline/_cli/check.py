@@ -77,7 +77,7 @@ def check(
     if junit:
         check_writable(junit)
     prepare(store_folder())
-    seal = settings.seal.required is not False if seal is None else seal
+    seal = settings.seal.insisted_on(seal)
     suite = Suite(path.parent, settings, store_folder(), seal=seal, timeout=timeout)
     cases = [case for case in settings.cases if not names or case.label in names][shard[0] - 1 :: shard[1]]
 

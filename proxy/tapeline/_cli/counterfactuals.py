@@ -5,7 +5,6 @@ import shlex
 import sys
 from collections import Counter
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
@@ -24,9 +23,6 @@ from .common import (
 from .explaining import brief, print_differences
 from .vault import key_option, reason_option, replay_secrets, writing_keys
 
-if TYPE_CHECKING:
-    from tapeline_addons._settings import Settings
-
 _seal_option = click.option("--seal/--no-seal", default=None, help="By default a seal is required.")
 _report_option = click.option(
     "--report", type=click.Path(path_type=Path), metavar="FILE", help="Write the result as JSON."
@@ -35,10 +31,6 @@ _budget_option = click.option(
     "--budget", type=click.IntRange(0), metavar="N", help="The most live calls. Default: live.budget, or 50."
 )
 _VERDICTS = ("same", "moved", "noisy", "skipped", "error")
-
-
-def _sealed(flag: bool | None, settings: "Settings") -> bool:
-    return settings.seal.required is not False if flag is None else flag
 
 
 def _answer(text: str) -> bytes | int:
@@ -126,7 +118,7 @@ def fork(
         command,
         change,
         name=name,
-        seal=_sealed(seal, settings),
+        seal=settings.seal.insisted_on(seal),
         secrets=secrets,
         keys=keys,
     )
@@ -263,7 +255,7 @@ def explore(
     if report:
         check_writable(report)
     settings, run = load_settings(), load_run(reference)
-    sealed = _sealed(seal, settings)
+    sealed = settings.seal.insisted_on(seal)
     try:
         done = explore(
             run,
