@@ -14,6 +14,7 @@ from ._masking.responses import MaskedBody
 
 #: An encoded body that carries a digest of itself keeps its wire bytes up to this size.
 _MOST_WIRE_BYTES = 64 * 2**20
+_EVENT_SIZE = 512
 
 
 class Capture:
@@ -21,13 +22,17 @@ class Capture:
         self.log = log
         self.masker = masker
         self.open: dict[int, Exchange] = {}
+        #: Roughly the room that the run takes when it is loaded.
+        self.size = 0
+        #: Exchanges that have had a chunk since they were last cleared.
+        self.unclear: dict[Exchange, None] = {}
         self._clock = clock
         self._seq = 0
 
-    def request(self, call: Call, connection: int) -> "Exchange":
+    def request(self, call: Call, connection: int, user: str = "") -> "Exchange":
         with self.masker.counting(Counter()) as masked:
             call = self.masker.call(call)
-        seq, t = self.stamp()
+        seq, t = self.stamp(len(call.body))
         self.log.append(
             Request(
                 seq=seq,
@@ -37,6 +42,7 @@ class Capture:
                 headers=call.headers,
                 opaque=call.opaque,
                 connection=connection,
+                user=user,
                 masked=dict(masked),
             ),
             call.body,
@@ -44,15 +50,16 @@ class Capture:
         self.open[seq] = Exchange(self, seq, call.url)
         return self.open[seq]
 
-    def stamp(self) -> tuple[int, float]:
+    def stamp(self, size: int = 0) -> tuple[int, float]:
         """The next event's place and time. Nothing that can fail may come between this and the log."""
         self._seq += 1
+        self.size += size + _EVENT_SIZE
         return self._seq, round(self._clock(), 4)
 
     def clear(self) -> None:
         """Give the log what masking has cleared of open responses. Call it many times a second."""
-        for exchange in list(self.open.values()):
-            exchange.clear()
+        while self.unclear:
+            self.unclear.popitem()[0].clear()
 
     def close(self) -> None:
         for exchange in list(self.open.values()):
@@ -107,7 +114,7 @@ class Exchange:
         """From the client."""
         with self._capture.masker.counting(Counter()) as masked:
             data = self._capture.masker.call(Call.message(self._url, data)).body
-        seq, t = self._capture.stamp()
+        seq, t = self._capture.stamp(len(data))
         self._capture.log.append(Message(seq=seq, t=t, step=self.step, form=form, masked=dict(masked)), data)
 
     def chunk(self, data: bytes, form: Form | None = None) -> None:
@@ -116,13 +123,14 @@ class Exchange:
         body = self._body = self._body or MaskedBody(
             capture.masker, capture.log, self._headers, opaque=self._opaque
         )
-        seq, t = capture.stamp()
+        seq, t = capture.stamp(len(decoded))
+        capture.unclear[self] = None
         capture.log.append(chunk := Chunk(seq=seq, t=t, step=self.step, form=form))
         with self._masking():
             body.add(chunk, decoded)
 
     def clear(self) -> None:
-        if self._body:
+        if self._body and not self.ended:
             with self._masking():
                 self._body.clear()
 
@@ -137,6 +145,7 @@ class Exchange:
             detail, trailers = self._capture.masker.text(detail), self._capture.masker.headers(trailers)
         wire = [] if self._body and self._body.changed else self._wire or []
         del self._capture.open[self.step]
+        self._capture.unclear.pop(self, None)
         seq, t = self._capture.stamp()
         end = End(
             seq=seq,

@@ -63,3 +63,15 @@ class Report(msgspec.Struct, frozen=True, kw_only=True):
     unplayed: tuple[Unplayed, ...]
     #: What the replay could not guarantee, though it was no divergence.
     notes: tuple[str, ...]
+
+
+class Standing(msgspec.Struct, frozen=True, kw_only=True):
+    """The verdict over the clients of `serve replay`. docs/production.md describes it."""
+
+    verdict: Literal["clean", "diverged"]
+    #: By client. `exit_code` is the recorded one, since a server never sees the program's.
+    clients: dict[str, Report]
+    #: By client, what went wrong outside any run, or in Tapeline.
+    errors: dict[str, str]
+    #: Runs that no client has begun.
+    unused: tuple[str, ...]

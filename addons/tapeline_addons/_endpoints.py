@@ -49,12 +49,31 @@ class Endpoints:
         values = (method, target.host, str(target.port), target.path)
         return any(all(map(re.Pattern.match, parts, values)) for parts in self._patterns)
 
+    def covers(self, host: str, port: int) -> bool:
+        """Whether every request to this server matches."""
+        return any(
+            hosts.match(host) and ports.match(str(port)) and not _is_narrow(methods, paths)
+            for methods, hosts, ports, paths in self._patterns
+        )
+
+    def touches(self, host: str, port: int) -> bool:
+        """Whether some request to this server could match."""
+        return any(hosts.match(host) and ports.match(str(port)) for _, hosts, ports, _ in self._patterns)
+
+    @property
+    def is_narrow(self) -> bool:
+        return any(_is_narrow(methods, paths) for methods, _, _, paths in self._patterns)
+
     def names_host(self, host: str, port: int | None) -> bool:
         """Whether a pattern is about this host in particular, and not about a path on any."""
         return any(
             hosts.match(host) and not hosts.match("") and (port is None or ports.match(str(port)))
             for _, hosts, ports, _ in self._patterns
         )
+
+
+def _is_narrow(methods: re.Pattern[str], paths: re.Pattern[str]) -> bool:
+    return not (methods.match("") and paths.match("/") and paths.match("/\0"))
 
 
 def _compile(pattern: str) -> list[re.Pattern[str]]:

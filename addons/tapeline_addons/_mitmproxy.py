@@ -1,52 +1,64 @@
 """The mitmproxy addon that records: it hands each flow to the capture, and refuses what that cannot keep."""
 
 import re
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from functools import partial
+from typing import Protocol
 
 from mitmproxy import http
 
 from tapeline_store._events import Ending, Form, Headers
 
 from ._call import PROXY_HEADERS, Call
-from ._capture import Capture, Exchange
+from ._capture import Exchange
 from ._endpoints import absolute_url
-from ._refusal import refusal
+from ._refusal import Kind, refusal
 
-#: Keys of a flow's metadata. The last three are set by whoever owns the sockets.
+#: Keys of a flow's metadata. All but the first two are set by whoever owns the sockets.
 EXCHANGE = "tapeline.exchange"
+TRACK = "tapeline.track"
 UNRECORDED = "tapeline.unrecorded"
 CONNECTION = "tapeline.connection"
 WAS_RESET = "tapeline.was_reset"
+USER = "tapeline.user"
+#: The flow has been refused, and is recorded all the same.
+BARRED = "tapeline.barred"
 
 _NO_CLOSE_FRAME = 1006
 
 
+class Track(Protocol):
+    """A run that is being recorded."""
+
+    #: What cannot be recorded is sent all the same.
+    forwards: bool
+
+    def request(self, call: Call, connection: int, user: str = "") -> Exchange: ...
+
+    async def on_disk(self) -> None: ...
+
+    def fail(self, error: Exception) -> str:
+        """Told of anything that leaves the run incomplete. Returns words for the client."""
+
+
 class RecordAddon:
-    def __init__(
-        self,
-        capture: Capture,
-        on_disk: Callable[[], Awaitable[None]],
-        fail: Callable[[Exception], str],
-    ) -> None:
-        """`fail` is told of anything that leaves the run incomplete, and returns words for the client."""
-        self._capture = capture
-        self._on_disk = on_disk
-        self._fail = fail
+    def __init__(self, track_of: Callable[[Headers], Track]) -> None:
+        self._track_of = track_of
 
     async def request(self, flow: http.HTTPFlow) -> None:
         request = flow.request
-        if flow.response is None and not flow.metadata.get(UNRECORDED):
+        if (flow.response is None or BARRED in flow.metadata) and not flow.metadata.get(UNRECORDED):
+            track = flow.metadata[TRACK] = self._track_of(pairs(request.headers))
             try:
-                call = Call.from_wire(
-                    request.method, url_of(flow), pairs(request.headers), request.raw_content or b""
+                flow.metadata[EXCHANGE] = track.request(
+                    call_of(flow), flow.metadata[CONNECTION], flow.metadata.get(USER, "")
                 )
-                flow.metadata[EXCHANGE] = self._capture.request(call, flow.metadata[CONNECTION])
-                await self._on_disk()
+                await track.on_disk()
             except Exception as error:
-                refuse(flow, f"this request was not sent, because it cannot be recorded: {self._fail(error)}")
-            for name in [name for name in request.headers if name.lower().startswith("x-tapeline-")]:
-                del request.headers[name]
+                cause = track.fail(error)
+                if not (track.forwards or flow.response):
+                    refuse(flow, f"this request was not sent, because it cannot be recorded: {cause}")
+            drop_our_headers(flow)
         # Upgrading to HTTP/2 in the clear is optional for a server, and mitmproxy cannot follow it.
         h2c = ("upgrade", "http2-settings", "connection") if request.headers.get("upgrade") == "h2c" else ()
         for name in (*PROXY_HEADERS, *h2c):
@@ -55,15 +67,17 @@ class RecordAddon:
     def responseheaders(self, flow: http.HTTPFlow) -> None:
         response = flow.response
         assert response
-        # A response that already has its content is our own refusal.
+        self._keep(
+            flow,
+            lambda step: step.head(
+                response.status_code, response.reason, pairs(response.headers), http2=response.is_http2
+            ),
+        )
+        # A response that already has its content is our own.
         if response.raw_content is None:
             response.stream = partial(self._stream, flow)
-            self._keep(
-                flow,
-                lambda step: step.head(
-                    response.status_code, response.reason, pairs(response.headers), http2=response.is_http2
-                ),
-            )
+        else:
+            self._stream(flow, response.raw_content)
 
     def response(self, flow: http.HTTPFlow) -> None:
         if flow.response and not flow.websocket:
@@ -76,13 +90,15 @@ class RecordAddon:
         form: Form = "text" if message.is_text else "binary"
         if not message.from_client:
             self._keep(flow, lambda step: step.chunk(message.content, form))
-        elif not flow.metadata.get(UNRECORDED):
+        elif track := flow.metadata.get(TRACK):
             try:
                 flow.metadata[EXCHANGE].message(form, message.content)
-                await self._on_disk()
-            except Exception:
-                message.drop()
-                raise
+                await track.on_disk()
+            except Exception as error:
+                track.fail(error)
+                if not track.forwards:
+                    message.drop()
+                    raise
 
     def websocket_end(self, flow: http.HTTPFlow) -> None:
         socket = flow.websocket
@@ -102,7 +118,7 @@ class RecordAddon:
             how, detail = "left", ""
         self._keep(flow, lambda step: step.end(how, detail))
         # Otherwise mitmproxy answers 502, and the client would take that for the server's word.
-        if EXCHANGE in flow.metadata and flow.killable:
+        if TRACK in flow.metadata and flow.killable:
             flow.kill()
 
     def _stream(self, flow: http.HTTPFlow, data: bytes) -> bytes:
@@ -117,13 +133,23 @@ class RecordAddon:
                 write(exchange)
         except Exception as error:
             del flow.metadata[EXCHANGE]
-            self._fail(error)
+            flow.metadata[TRACK].fail(error)
 
 
-def refuse(flow: http.HTTPFlow, message: str) -> None:
-    reply = refusal(message, flow.request.raw_content or b"", recording=True)
+def refuse(flow: http.HTTPFlow, message: str, kind: Kind = "record_failed") -> None:
+    reply = refusal(message, flow.request.raw_content or b"", kind)
     flow.response = http.Response.make(reply.status, reply.body, dict(reply.headers))
     flow.metadata.pop(EXCHANGE, None)
+
+
+def drop_our_headers(flow: http.HTTPFlow) -> None:
+    for name in [name for name in flow.request.headers if name.lower().startswith("x-tapeline-")]:
+        del flow.request.headers[name]
+
+
+def call_of(flow: http.HTTPFlow) -> Call:
+    request = flow.request
+    return Call.from_wire(request.method, url_of(flow), pairs(request.headers), request.raw_content or b"")
 
 
 def cause_of(flow: http.HTTPFlow) -> str:

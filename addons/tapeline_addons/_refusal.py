@@ -1,11 +1,20 @@
 """The answers that Tapeline gives in its own voice."""
 
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import msgspec
 
 from tapeline_store._events import Headers, header
+
+type Kind = Literal["replay_miss", "record_failed", "denied", "read_only"]
+
+#: The whole response to a client that has not given a user's name and password.
+LOGIN_REQUIRED = (
+    b'HTTP/1.1 407 Proxy Authentication Required\r\nProxy-Authenticate: Basic realm="Tapeline"\r\n'
+    b"Content-Type: text/plain\r\nConnection: close\r\nContent-Length: 67\r\n\r\n"
+    b"Tapeline: the proxy's user name or password is missing or is wrong\n"
+)
 
 
 class Reply(NamedTuple):
@@ -19,18 +28,17 @@ class _Addressed(msgspec.Struct):
     id: str | int | None = None
 
 
-def refusal(message: str, request_body: bytes = b"", *, recording: bool = False) -> Reply:
+def refusal(message: str, request_body: bytes = b"", kind: Kind = "replay_miss") -> Reply:
     """The one shape that the OpenAI, Anthropic, Google, AWS and MCP clients all show and none retries."""
     request = _Addressed()
     with suppress(msgspec.DecodeError, UnicodeError, RecursionError):
         request = msgspec.json.decode(request_body, type=_Addressed)
-    kind, aws_kind = ("record_failed", "RecordFailed") if recording else ("replay_miss", "ReplayMiss")
     message = f"Tapeline: {message}"
     error = {"type": kind, "code": -32001, "message": message}
     body = msgspec.json.encode(
         {"jsonrpc": "2.0", "id": request.id, "type": "error", "message": message, "error": error}
     )
-    headers = (("x-should-retry", "false"), ("x-amzn-errortype", aws_kind))
+    headers = (("x-should-retry", "false"), ("x-amzn-errortype", kind.title().replace("_", "")))
     return Reply(400, "Bad Request", (*_typed("application/json", body), *headers), body)
 
 

@@ -5,10 +5,16 @@ from typing import Annotated, Literal
 
 import msgspec
 
+from tapeline_store._errors import TapelineError
+from tapeline_store._events import Ending
+from tapeline_store._run import check_tier
+
 from ._endpoints import Endpoints
 from ._text.selectors import compile_path, compile_pattern
+from ._units import duration, statuses
 
 type Order = Literal["recorded", "chunk", "any"]
+type OnFailure = Literal["forward", "refuse"]
 type Scope = Literal["run", "ignored"]
 type Preset = Literal["uuid", "timestamp", "date", "temp-path"]
 
@@ -168,6 +174,73 @@ class CheckSettings(_Table, frozen=True, kw_only=True):
 class TrustSettings(_Table, frozen=True, kw_only=True):
     #: How many distinct runs of an agent must replay in a row before it may write.
     streak: Annotated[int, msgspec.Meta(ge=1)] = 20
+    #: What a read-only agent may send beside the requests that are known to read: endpoints, and MCP tools.
+    reads: tuple[str, ...] = ()
+    read_tools: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        Endpoints(self.reads)
+
+
+class ServeSettings(_Table, frozen=True, kw_only=True):
+    idle: Seconds = 300
+    roll_mib: Annotated[float, msgspec.Meta(gt=0, le=1e6)] = 512
+    on_store_failure: OnFailure = "forward"
+    #: A store that keeps a request waiting for longer has failed.
+    store_timeout: Seconds = 5
+    drain: Annotated[float, msgspec.Meta(ge=0, le=1e6)] = 25
+    unrecorded: tuple[str, ...] = ()
+    deny: tuple[str, ...] = ()
+    #: On the recorder's machine or link, what remote clients may reach all the same.
+    allow: tuple[str, ...] = ()
+    #: In replay, the most that is waited of a recorded gap between two deliveries.
+    longest_gap: Seconds = 0.5
+
+    def __post_init__(self) -> None:
+        Endpoints(self.unrecorded + self.deny + self.allow)
+        if narrow := [one for one in self.allow if Endpoints([one]).is_narrow]:
+            raise ValueError(f"allow takes HOST or HOST:PORT, and {narrow[0]!r} says more")
+
+
+class TierRule(_Table, frozen=True, kw_only=True):
+    """A step that meets all of its conditions moves its run to the tier."""
+
+    tier: str
+    status: str | int = ""
+    ending: Ending | None = None
+    endpoint: str = ""
+    agent: str = ""
+
+    def __post_init__(self) -> None:
+        if not (self.status or self.ending or self.endpoint or self.agent):
+            raise ValueError("a rule needs a status, an ending, an endpoint or an agent")
+        if self.status:
+            statuses(str(self.status))
+        Endpoints(filter(None, [self.endpoint]))
+        _check_tier(self.tier)
+
+
+class RetentionSettings(_Table, frozen=True, kw_only=True):
+    #: For each tier, a time or `never`.
+    keep: dict[str, str] = {}
+    #: The most time that the store keeps a run which object storage has.
+    local_copies: str = ""
+    rules: tuple[TierRule, ...] = ()
+
+    def __post_init__(self) -> None:
+        if self.local_copies:
+            duration(self.local_copies)
+        for tier, text in self.keep.items():
+            _check_tier(tier)
+            if text != "never":
+                duration(text)
+
+
+def _check_tier(tier: str) -> None:
+    try:
+        check_tier(tier)
+    except TapelineError as error:
+        raise ValueError(str(error)) from None
 
 
 class Settings(_Table, frozen=True, kw_only=True):
@@ -177,6 +250,10 @@ class Settings(_Table, frozen=True, kw_only=True):
     seal: SealSettings = SealSettings()
     check: CheckSettings = CheckSettings()
     trust: TrustSettings = TrustSettings()
+    serve: ServeSettings = ServeSettings()
+    retention: RetentionSettings = RetentionSettings()
+    #: Object storage: a URL, or a folder relative to the settings file.
+    remote: str = ""
     live: LiveSettings = LiveSettings()
     stubs: tuple[Stub, ...] = ()
     cases: tuple[Case, ...] = ()

@@ -83,6 +83,10 @@ class Verdict:
             self.note(f"the program exited with {exit_code}, and with {info.exit_code} when it was recorded")
         if info.state != "closed":
             self.note(f"the run is marked {info.state}, so it may not hold all that the program did")
+        if info.continues:
+            self.note(
+                f"the run took over from run {info.continues[:8]}, which holds what the program did before"
+            )
         if alike := self._matcher.alike_but_for_credentials():
             self.note(
                 f"steps {alike[0].seq} and {alike[1].seq} differ only in a URL parameter that was masked "

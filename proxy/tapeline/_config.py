@@ -7,13 +7,14 @@ from typing import Any, get_args
 
 import msgspec
 
-from tapeline_addons._settings import Calibration, Order, Preset, Scope, Settings, SlotRule
+from tapeline_addons._settings import Calibration, OnFailure, Order, Preset, Scope, Settings, SlotRule
 from tapeline_store._errors import FormatError
-from tapeline_store._files import read_file, write_file
+from tapeline_store._events import Ending
+from tapeline_store._files import read_file, read_text, write_file
 
 _OWN_FILE = "tapeline.toml"
 _SHARED_FILE = "pyproject.toml"
-_CHOICES = {"order": Order.__value__, "preset": Preset.__value__, "scope": Scope.__value__}
+_CHOICES = {"order": Order, "preset": Preset, "scope": Scope, "on_store_failure": OnFailure, "ending": Ending}
 
 
 def find(start: Path) -> Path | None:
@@ -37,7 +38,9 @@ def load(path: Path | None) -> Settings:
     except msgspec.ValidationError as error:
         cause = str(error).replace("Object contains unknown field", "unknown setting").replace("`$.", "`")
         field = cause.rstrip("`").rpartition(".")[2]
-        cause += f". Use one of: {', '.join(get_args(_CHOICES[field]))}" if field in _CHOICES else ""
+        cause += (
+            f". Use one of: {', '.join(get_args(_CHOICES[field].__value__))}" if field in _CHOICES else ""
+        )
         raise FormatError(f"{path}: {cause}") from None
 
 
@@ -46,7 +49,7 @@ def save(path: Path | None, run_id: str, slots: Iterable[SlotRule], calibration:
     import tomlkit
 
     path = path or Path(_OWN_FILE)
-    document = tomlkit.parse(_text(path) if path.exists() else "")
+    document = tomlkit.parse(read_text(path) if path.exists() else "")
     root = document["tool"]["tapeline"] if path.name == _SHARED_FILE else document
     for slot in slots:
         match = root.setdefault("match", tomlkit.table(is_super_table=True))
@@ -63,7 +66,7 @@ def save(path: Path | None, run_id: str, slots: Iterable[SlotRule], calibration:
 
 def _table(path: Path) -> dict[str, Any] | None:
     try:
-        document = tomllib.loads(_text(path))
+        document = tomllib.loads(read_text(path))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise FormatError(f"{path} is not valid TOML: {error}") from None
     tool = document.get("tool")
@@ -71,10 +74,3 @@ def _table(path: Path) -> dict[str, Any] | None:
     if path.name == _SHARED_FILE or (nested is not None and len(document) == 1):
         return nested
     return document
-
-
-def _text(path: Path) -> str:
-    try:
-        return read_file(path).decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise FormatError(f"{path} is not UTF-8 text (byte {error.start}): save it as UTF-8") from None

@@ -21,8 +21,7 @@ from ._launcher.bypass import watch_for_bypass
 from ._launcher.environment import environment, inherited_roots, own_hash_seed
 from ._launcher.seal import Seal
 from ._launcher.stage import Stage
-from ._recorder.recorder import Recorder
-from ._recorder.routing import Routing
+from ._recorder.recorder import ProgramRouting, Recorder
 from ._settling import loop
 from ._words import Warnings
 
@@ -85,21 +84,23 @@ def record(
         if transparent and child.notices is None:
             raise TapelineError("--transparent needs seccomp notifications, which are not to be had here")
         variables = environment(stage.port, stage.authority.bundle, info.hash_seed)
-        routing = Routing(stage, allowed, warn)
+        routing = ProgramRouting(stage, allowed, warn)
         direct = Seal(child, stage.port, servers, _Anywhere())
         writer = store.start(info)
 
         async def main() -> tuple[int, str]:
-            async with Recorder(stage, writer, masker, routing, direct.destination, warn) as recorder:
+            async with Recorder(
+                stage, writer, masker, settings, routing, direct.destination, warn
+            ) as recorder:
                 if transparent:
-                    direct.start(stack, recorder.fail)
+                    direct.start(stack, recorder.track.fail)
                 else:
                     watching = asyncio.create_task(watch_for_bypass(watch.pids, servers, set(allowed), warn))
                 # Left running inside the namespace, a process would have no network.
                 exit_code = await child.run(variables, ends_all=transparent)
                 if not transparent:
                     watching.cancel()
-            return exit_code, recorder.failure
+            return exit_code, recorder.track.failure
 
         try:
             exit_code, failure = loop.run(main())

@@ -27,11 +27,11 @@ from wsproto.events import (
 )
 from wsproto.utilities import LocalProtocolError
 
-from tapeline_addons._local import RECORDING, STDIO
+from tapeline_addons._local import HOST, RECORDING, STDIO
 from tapeline_store._errors import TapelineError
 
 from ._launcher.supervisor import MARK
-from ._sockets import proxy_url
+from ._sockets import basic, proxy_url
 
 _LAUNCHER = re.compile(r"python[\d.]*|node|npx|uvx?|pipx|deno|bunx?|docker|podman|java|env|sh|bash|run|exec")
 _COMMON_NAMES = ("server", "index", "main", "__main__", "app", "cli")
@@ -86,10 +86,12 @@ class Bridge:
             self._socket = socket.create_connection((address.hostname, address.port or 80))
         except OSError as error:
             raise TapelineError(
-                f"cannot reach the run at {url}, so the server was not started: {error}"
+                f"cannot reach the run at {address.hostname}:{address.port}, "
+                f"so the server was not started: {error}"
             ) from None
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        self._send(Request(address.netloc, STDIO + quote(name, safe="")))
+        login = [(b"proxy-authorization", basic(address).encode())] if address.username else []
+        self._send(Request(HOST, STDIO + quote(name, safe=""), extra_headers=login))
 
     def run(self) -> int:
         """Returns the server's exit code."""
@@ -113,8 +115,8 @@ class Bridge:
         finally:
             if self._server:
                 self._server.terminate()
-        found = re.search(rb'"message":"Tapeline: ((?:[^"\\]|\\.)*)', refusal)
-        raise TapelineError(found[1].decode() if found else "the run ended this server's connection")
+        found = re.search(rb'Tapeline: ((?:[^"\\]|\\.)*)', refusal)
+        raise TapelineError(found[1].decode().strip() if found else "the run ended this server's connection")
 
     def _begin(self, *, recording: bool) -> None:
         if recording:

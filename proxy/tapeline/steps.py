@@ -28,7 +28,7 @@ import sys
 import uuid
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
-from urllib.parse import quote, urlsplit
+from urllib.parse import SplitResult, quote, unquote_to_bytes, urlsplit
 
 __all__ = ["RecordedError", "StepRefused", "message", "message_async", "step"]
 
@@ -216,9 +216,13 @@ def _json(value: Any) -> bytes:
     return json.dumps(value).encode()
 
 
+def _url() -> SplitResult:
+    return urlsplit(os.environ.get("TAPELINE_URL") or _url_above())
+
+
 def _proxy() -> tuple[str, int] | None:
-    url = os.environ.get("TAPELINE_URL") or _url_above()
-    return (urlsplit(url).hostname or "", urlsplit(url).port or 80) if url else None
+    url = _url()
+    return (url.hostname or "", url.port or 80) if url.netloc else None
 
 
 @functools.cache
@@ -234,8 +238,10 @@ def _url_above() -> str:
 
 
 def _request(path: str, body: bytes) -> bytes:
-    host, port = _proxy() or ("", 0)
-    head = f"POST {path} HTTP/1.1\r\nHost: {host}:{port}\r\nContent-Type: application/json\r\n"
+    head = f"POST {path} HTTP/1.1\r\nHost: tapeline.invalid\r\nContent-Type: application/json\r\n"
+    if (url := _url()).username:
+        login = base64.b64encode(unquote_to_bytes(f"{url.username}:{url.password or ''}"))
+        head += f"Proxy-Authorization: Basic {login.decode()}\r\n"
     return f"{head}Content-Length: {len(body)}\r\nConnection: close\r\n\r\n".encode() + body
 
 
@@ -244,6 +250,8 @@ def _response(data: bytes) -> tuple[str, bytes]:
     head, _, body = data.partition(b"\r\n\r\n")
     if head[9:12] == b"202":
         return head.lower().partition(b"\r\nlocation: ")[2].partition(b"\r\n")[0].decode(), b""
+    if head[9:12] == b"407":
+        raise StepRefused(body.decode().strip())
     if head[9:12] != b"200":
         raise StepRefused(json.loads(body)["message"] if body else "Tapeline closed the connection")
     return "", body

@@ -11,3 +11,7 @@ class FormatError(TapelineError):
 
 class StoreError(TapelineError):
     """The store cannot be opened, read or written."""
+
+
+class NoSuchRun(TapelineError):
+    """The reference names no run in that place."""

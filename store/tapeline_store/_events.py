@@ -38,6 +38,8 @@ class Request(_Event, frozen=True, kw_only=True, tag="request"):
     opaque: bool = False
     #: The order in which the client's connection opened. It is all that tells twins apart.
     connection: Count = 0
+    #: The proxy user, if `serve` checked a password.
+    user: str = ""
     masked: Masked = {}
 
     @property

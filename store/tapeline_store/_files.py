@@ -1,13 +1,14 @@
 """Reading and writing the files that users name."""
 
+import fcntl
 import os
 import secrets
 import tempfile
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from ._errors import TapelineError
+from ._errors import FormatError, TapelineError
 
 MAX_FILE = 2**30
 
@@ -19,6 +20,13 @@ def read_file(path: Path) -> bytes:
         return path.read_bytes()
     except OSError as error:
         raise TapelineError(f"cannot read {path}: {error.strerror}") from None
+
+
+def read_text(path: Path) -> str:
+    try:
+        return read_file(path).decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise FormatError(f"{path} is not UTF-8 text (byte {error.start}): save it as UTF-8") from None
 
 
 def write_file(path: Path, parts: Iterable[bytes]) -> None:
@@ -52,6 +60,25 @@ def check_writable(path: Path) -> None:
     folder = next(parent for parent in path.absolute().parents if parent.exists())
     if not path.exists() and not (folder.is_dir() and os.access(folder, os.W_OK)):
         raise TapelineError(f"cannot write {path}: {folder} is not a writable directory")
+
+
+@contextmanager
+def locked(path: Path, *, shared: bool = False, busy: str = "") -> Iterator[None]:
+    """Lock a folder, or a file that is made for it. With `busy`, that is raised in place of waiting."""
+    try:
+        descriptor = os.open(path, os.O_RDONLY | (0 if path.is_dir() else os.O_CREAT), 0o600)
+    except OSError as error:
+        raise TapelineError(f"cannot open {path}: {error.strerror}") from None
+    try:
+        try:
+            fcntl.flock(
+                descriptor, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | (fcntl.LOCK_NB * bool(busy))
+            )
+        except BlockingIOError:
+            raise TapelineError(busy) from None
+        yield
+    finally:
+        os.close(descriptor)
 
 
 def create_file(path: Path, data: bytes) -> bool:

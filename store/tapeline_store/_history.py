@@ -1,4 +1,4 @@
-"""The verdicts of past replays, a line of JSON each. Any number of processes may add to it."""
+"""Past verdicts and grants of trust, a line of JSON each. Any number of processes may add to them."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -8,22 +8,24 @@ import msgspec
 
 from ._errors import StoreError
 from ._files import read_file
-from ._run import Replayed
+from ._run import Grant, Replayed
 
-_FILE = "history.jsonl"
+FILES = {Replayed: "history.jsonl", Grant: "grants.jsonl"}
 
 
-def remember(store: Path, entry: Replayed) -> None:
+def remember(store: Path, entry: Replayed | Grant) -> None:
+    path = store / FILES[type(entry)]
     try:
-        with (store / _FILE).open("ab", buffering=0) as history:
+        with path.open("ab", buffering=0) as history:
             # The break comes first, so that a line cut short by a full disk spoils no other.
             history.write(b"\n" + msgspec.json.encode(entry))
     except OSError as error:
-        raise StoreError(f"cannot write to {store / _FILE}: {error.strerror}") from None
+        raise StoreError(f"cannot write to {path}: {error.strerror}") from None
 
 
-def recall(store: Path) -> Iterator[Replayed]:
+def recall[T: (Replayed, Grant)](store: Path, kind: type[T]) -> Iterator[T]:
     """Oldest first."""
-    for line in read_file(store / _FILE).splitlines() if (store / _FILE).exists() else ():
+    path = store / FILES[kind]
+    for line in read_file(path).splitlines() if path.exists() else ():
         with suppress(msgspec.DecodeError, UnicodeError):
-            yield msgspec.json.decode(line, type=Replayed)
+            yield msgspec.json.decode(line, type=kind)

@@ -4,7 +4,7 @@ import hashlib
 import re
 import secrets
 from collections.abc import Iterable, Iterator, Sequence
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from itertools import chain
 from typing import Annotated, Literal, Protocol
@@ -40,6 +40,10 @@ class RunInfo(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     change: str = ""
     #: The fingerprint of the key that made the run's tokens.
     mask_key: str = ""
+    #: Under `serve`: what told this run's requests from the others.
+    named_by: Literal["", "header", "trace", "user", "address"] = ""
+    #: The id of the run that this one took over from, when that was full or had failed.
+    continues: str = ""
 
     @property
     def ordered(self) -> bool:
@@ -47,8 +51,32 @@ class RunInfo(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
         return self.source == "record"
 
     @property
+    def ended(self) -> datetime:
+        return self.started + timedelta(seconds=self.duration)
+
+    @property
     def label(self) -> str:
         return self.name or self.id[:8]
+
+
+class Summary(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """What is read out of a run's log to list and filter it."""
+
+    agents: tuple[str, ...] = ()
+    models: tuple[str, ...] = ()
+    statuses: tuple[int, ...] = ()
+    input_tokens: int = 0
+    output_tokens: int = 0
+
+
+class Grant(msgspec.Struct, frozen=True):
+    """An operator lets an agent write. Its latest grant is the one that counts."""
+
+    time: datetime
+    agent: str
+    until: datetime
+    by: str
+    reason: str = ""
 
 
 class Replayed(msgspec.Struct, frozen=True):
@@ -143,6 +171,20 @@ class Run:
 
     def wire_chunks(self, step: Step) -> Iterator[bytes]:
         return self._cut(step.end.wire, step.end.wire_sizes)
+
+    def digests(self) -> list[str]:
+        """Of every body, once each."""
+        names = (
+            name
+            for step in self.steps
+            for name in (
+                step.request.body,
+                step.end.body,
+                step.end.wire,
+                *(one.body for one in step.messages),
+            )
+        )
+        return [name for name in dict.fromkeys(names) if name]
 
     def verify(self) -> None:
         """Read every body to its end, which checks it. Raises FormatError."""

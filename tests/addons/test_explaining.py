@@ -6,7 +6,7 @@ from support.providers import chat_completion
 from support.runs import Builder, call
 from tapeline_addons._explaining.diff import diff
 from tapeline_addons._explaining.envelopes import explain
-from tapeline_addons._trust import trust
+from tapeline_addons._trust import Ledger
 from tapeline_store._run import Replayed, now
 
 CHAT = "https://gateway.example.test/v1/chat/completions"
@@ -169,7 +169,8 @@ def test_an_agent_whose_prompt_changed_is_still_the_same_agent():
 def test_a_streak_counts_distinct_runs_and_a_divergence_resets_it():
     def levels(*entries):
         history = [Replayed(now(), run, verdict, tuple(agents)) for run, verdict, agents in entries]
-        return [(one.streak, one.level) for one in trust(history, 2)]
+        ledger = Ledger(history, (), 2)
+        return [(one.streak, one.level) for one in (ledger.trust(agent, now()) for agent in ledger.agents)]
 
     clean = [("1", "clean", "ab"), ("1", "clean", "ab"), ("2", "clean", "ab")]
     assert levels(*clean[:2]) == [(1, "read-only")] * 2

@@ -1,5 +1,6 @@
 """A client for small test programs. It follows the proxy variables, and shows chunks as they were sent."""
 
+import base64
 import http.client
 import json
 import os
@@ -41,11 +42,13 @@ class Client:
     def __init__(self, base=URL, timeout=None):
         url, proxy = urlsplit(base), urlsplit(os.environ["https_proxy"])
         self._prefix = "" if url.scheme == "https" else base
+        login, _, address = proxy.netloc.rpartition("@")
         if url.scheme == "https":
-            self.connection = http.client.HTTPSConnection(proxy.netloc, timeout=timeout, context=_context())
-            self.connection.set_tunnel(url.hostname, url.port or 443)
+            self.connection = http.client.HTTPSConnection(address, timeout=timeout, context=_context())
+            basic = {"Proxy-Authorization": f"Basic {base64.b64encode(login.encode()).decode()}"}
+            self.connection.set_tunnel(url.hostname, url.port or 443, basic if login else None)
         else:
-            self.connection = http.client.HTTPConnection(proxy.netloc, timeout=timeout)
+            self.connection = http.client.HTTPConnection(address, timeout=timeout)
 
     def send(self, path, body=None, headers=None, method=None):
         body = body if isinstance(body, bytes | None) else json.dumps(body).encode()

@@ -109,7 +109,7 @@ def test_a_request_is_on_disk_before_it_is_forwarded(tapeline, mock):
 
 @pytest.mark.parametrize(
     "victim",
-    ["tapeline_addons._masking.masker.Masker.call", "tapeline_store._lmdb.writer.RunWriter._put_info"],
+    ["tapeline_addons._masking.masker.Masker.call", "tapeline_store._lmdb.writer.catalog.put_info"],
     ids=["masker", "store"],
 )
 def test_what_cannot_be_recorded_is_refused(tapeline, mock, victim):

@@ -87,7 +87,8 @@ def explain(run: Run, names: Mapping[str, str] | None = None) -> list[Explained]
         model = reading if reading and reading.type == "model_call" else None
         headers = step.request.headers
         role = header(headers, "x-tapeline-role") or (model and _role(model.system)) or None
-        causes = causality.add(call, header(headers, "x-tapeline-agent") or _agent(call, names or {}))
+        named = step.request.user or header(headers, "x-tapeline-agent")
+        causes = causality.add(call, named or _agent(call, names or {}))
         tool = reading.calls[0] if reading and reading.type == "tool_call" else causes.tool
         template = header(headers, "x-tapeline-prompt-version") or (
             model and model.system and short_hash(model.system)

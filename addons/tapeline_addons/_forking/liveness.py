@@ -77,7 +77,7 @@ class Gate:
             )
 
     def check_content(self, call: Call) -> None:
-        if not self._remote_tools and (remote := next(_remote(parse(call.body)), None)):
+        if not self._remote_tools and (remote := next(remote_tools(parse(call.body)), None)):
             raise TapelineError(
                 f"it would have the provider use {remote}, which may act on the world. To allow that, set "
                 "live.remote_tools = true"
@@ -109,7 +109,8 @@ def with_model(call: Call, model: str) -> Call:
     return Call(call.method, url, without(call.headers, "content-encoding"), body)
 
 
-def _remote(request: dict[str, Any]) -> Iterator[str]:
+def remote_tools(request: dict[str, Any]) -> Iterator[str]:
+    """What a model call would have the provider do beside inference, in words."""
     yield from (f"`{name}`" for name in _REMOTE_FIELDS if request.get(name))
     if _ACTING_MODEL.search(str(request.get("model"))):
         yield f"the tools of {request['model']}"

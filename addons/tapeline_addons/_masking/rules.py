@@ -97,6 +97,12 @@ class MaskRules(Rules):
             return False
         return True
 
+    def inherit(self, earlier: "MaskRules") -> None:
+        """Go on looking for the values that those rules had learned last."""
+        self.reach = earlier.reach
+        self._credentials = dict(earlier._credentials)
+        self._followed = dict(list(earlier._followed.items())[-_MOST_KNOWN_CREDENTIALS:])
+
     def replacement(self, kind: str, value: str) -> str:
         self.counts[kind] += 1
         return self.token(kind, value) if kind in SENSITIVE else self._placeholder(value)

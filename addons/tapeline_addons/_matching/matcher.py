@@ -126,6 +126,10 @@ class Matcher:
         """Once the step's 101 has been committed."""
         return self._conversations[match]
 
+    def holds(self, call: Call) -> bool:
+        """Whether any step, played or not, has this request's key."""
+        return self._key(self._masks.live(call))[1].key in self._all
+
     def match(self, call: Call, connection: int = 0) -> Match | Divergence:
         call = self._masks.live(call)
         request, keyed = self._key(call)

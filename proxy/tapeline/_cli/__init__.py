@@ -10,7 +10,23 @@ from tapeline_store._errors import TapelineError
 
 from .. import __version__
 from .._words import say
-from . import calibrate, check, counterfactuals, demo, explaining, files, reading, tools, vault, wrappers
+from . import (
+    calibrate,
+    check,
+    counterfactuals,
+    demo,
+    env,
+    explaining,
+    files,
+    reading,
+    remote,
+    retention,
+    serve,
+    tools,
+    trust,
+    vault,
+    wrappers,
+)
 from .common import FAILED, store_option
 
 
@@ -41,7 +57,13 @@ for command in (
     counterfactuals.reask,
     counterfactuals.explore,
     check.check,
-    check.trust,
+    trust.trust,
+    serve.serve,
+    env.env,
+    remote.push,
+    remote.pull,
+    retention.tier,
+    retention.gc,
     reading.verify,
     files.import_,
     files.export,

@@ -1,4 +1,4 @@
-"""`check` and `trust`."""
+"""`check`."""
 
 import os
 import re
@@ -10,8 +10,8 @@ import click
 
 from tapeline_store._errors import TapelineError
 
-from .._words import count, inert, say
-from .common import json_option, load_settings, print_json, store_folder, store_option
+from .._words import inert, say
+from .common import store_folder, store_option
 
 if TYPE_CHECKING:
     from tapeline_addons._settings import Case
@@ -149,28 +149,3 @@ def _unused(suite: "Suite") -> list[str]:
     used = {(suite.folder / case.tape).resolve() for case in suite.settings.cases}
     beside = {tape for folder in {tape.parent for tape in used} for tape in folder.glob("*.tape")}
     return sorted(os.path.relpath(tape) for tape in beside if tape.resolve() not in used)
-
-
-@click.command()
-@click.argument("agents", metavar="[AGENT]...", nargs=-1)
-@json_option
-@store_option
-def trust(agents: tuple[str, ...], as_json: bool) -> int:
-    """Show each agent's streak of runs that `check` replayed cleanly, and its level.
-
-    Exits with 1 if one is still read-only, or if there is no history.
-    """
-    from tapeline_addons._trust import trust
-    from tapeline_store._history import recall
-
-    from .views import print_table
-
-    levels = trust(recall(store_folder()), load_settings().trust.streak, agents)
-    if as_json:
-        print_json(levels)
-    elif levels:
-        rows = ((one.agent, f"{one.streak} of {count(one.needed, 'run')}", one.level) for one in levels)
-        print_table(("AGENT", "STREAK", "LEVEL"), rows)
-    else:
-        say(f"{store_folder()} has no history of `tapeline check`")
-    return int(not levels or any(one.level != "write" for one in levels))

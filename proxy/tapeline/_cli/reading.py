@@ -1,32 +1,96 @@
 """`runs`, `show` and `verify`."""
 
+from contextlib import suppress
+from datetime import UTC, datetime
+from functools import lru_cache, partial
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from tapeline_store._errors import FormatError
+from tapeline_store._errors import FormatError, NoSuchRun
 
-from .._words import count, inert
-from .common import is_tape, json_option, load_run, open_store, print_json, store_folder, store_option
+from .._words import count, inert, say
+from .common import is_tape, json_option, load_run, open_store, parsed, print_json, store_folder, store_option
 from .explaining import explained, pick
+from .remote import need_remote, remote_switch
+
+if TYPE_CHECKING:
+    from tapeline_store._run import Summary
+
+
+def _moment(text: str) -> datetime:
+    from tapeline_addons._units import duration
+
+    with suppress(ValueError):
+        return datetime.now(UTC) - duration(text)
+    try:
+        return datetime.fromisoformat(text).astimezone(UTC)
+    except (ValueError, OverflowError):
+        raise ValueError(
+            f"{text!r} is neither a time ago, such as 2h, nor a date, such as 2026-03-01T14:30"
+        ) from None
+
+
+def _status(text: str) -> str | range:
+    from tapeline_addons._units import statuses
+
+    states = ("recording", "closed", "cut", "incomplete")
+    try:
+        return text if text in states else statuses(text)
+    except ValueError as error:
+        raise ValueError(f"{error}, nor one of {', '.join(states)}") from None
 
 
 @click.command()
+@click.option("--since", type=parsed(_moment), metavar="TIME", help="A time ago, such as 2h, or a date.")
+@click.option("--until", type=parsed(_moment), metavar="TIME", help="Likewise.")
+@click.option("--agent", metavar="NAME", help="Runs in which this agent made a call.")
+@click.option("--tier", metavar="TIER", help="Runs in this tier.")
+@click.option(
+    "--status",
+    type=parsed(_status),
+    metavar="STATUS",
+    help="A state such as cut, or an HTTP status such as 429 or 5xx.",
+)
+@remote_switch("List object storage, and not the store.")
 @json_option
 @store_option
-def runs(as_json: bool) -> None:
+def runs(remote: str | None, as_json: bool, **filters: Any) -> None:
     """List the store's runs, oldest first."""
+    from tapeline_addons._selection import Selection, summarize
     from tapeline_store._lmdb.store import Store
 
     from . import views
 
-    infos = open_store().runs() if Store.exists(store_folder()) or store_folder().is_file() else []
+    selection = Selection(**{name: value for name, value in filters.items() if value})
+    if remote is not None:
+        archive = need_remote(remote)
+        found = archive.manifests(lambda error: say(f"left out: {error}"), selection.until)
+        infos = [one.run for one in found if selection.takes(one.run, partial(getattr, one, "summary"))][::-1]
+        where = archive.name
+    else:
+
+        @lru_cache(1)
+        def summary(run_id: str) -> "Summary":
+            return summarize(list(explained(open_store().load(run_id)).values()))
+
+        infos = open_store().runs() if Store.exists(store_folder()) or store_folder().is_file() else []
+        infos = [info for info in infos if selection.takes(info, partial(summary, info.id))]
+        where = str(store_folder())
     if as_json:
         print_json([views.run_fields(info) for info in infos])
     elif infos:
         views.print_runs(infos)
+    elif any(filters.values()):
+        click.echo(f"No run in {where} matches.", err=True)
     else:
-        click.echo(f"No runs in {store_folder()}. Record one: tapeline record --name NAME -- CMD", err=True)
+        remedy = (
+            "Record one: tapeline record --name NAME -- CMD"
+            if remote is None
+            else "Push one: tapeline push RUN"
+        )
+        click.echo(f"No runs in {where}. {remedy}", err=True)
 
 
 @click.command()
@@ -68,6 +132,7 @@ def verify(references: tuple[str, ...]) -> int:
     """
     from tapeline_store._formats import load_tape
 
+    named = bool(references)
     try:
         store = None if references and all(map(is_tape, references)) else open_store()
         references = references or tuple(info.id for info in (store.runs() if store else ()))
@@ -79,7 +144,12 @@ def verify(references: tuple[str, ...]) -> int:
         try:
             run = store.load(reference) if store and not is_tape(reference) else load_tape(Path(reference))
             run.verify()
+        except NoSuchRun:
+            if named:
+                raise
         except FormatError as error:
+            if store and not (named or store.has(reference)):
+                continue  # `gc` has just deleted it
             damaged += 1
             click.echo(
                 inert(f"damaged  {error}" if reference in str(error) else f"damaged  {reference}: {error}")

@@ -33,12 +33,16 @@ def doctor(reference: str | None, as_json: bool) -> int:
     """
     from tapeline_addons._explaining.audit import audit
     from tapeline_store._history import recall
+    from tapeline_store._run import Replayed
 
     from .. import _doctor
 
     if reference:
         run = load_run(reference)
-        verdicts = [None, *(entry.verdict for entry in recall(store_folder()) if entry.run == run.info.id)]
+        verdicts = [
+            None,
+            *(entry.verdict for entry in recall(store_folder(), Replayed) if entry.run == run.info.id),
+        ]
         checks = list(audit(run, list(explained(run).values()), verdicts[-1]))
     else:
         checks = [_doctor.seal(), *_doctor.runtimes(), *_doctor.store(store_folder()), _doctor.settings()]

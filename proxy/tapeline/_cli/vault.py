@@ -67,7 +67,7 @@ def init(private_key: Path | None) -> None:
         )
     if not create_file(path, key.pem()):
         raise TapelineError(f"{path} already exists, and was left as it is")
-    Vault.create(folder, key, _user())
+    Vault.create(folder, key, user_name())
     say(f"made a vault in {folder}. Recording does not need its private key, so put that away: {path}")
 
 
@@ -79,7 +79,7 @@ def init(private_key: Path | None) -> None:
 def reveal(token: str, reason: str, private_key: Path | None) -> None:
     """Print the value that a token stands for."""
     opened, key = _unlock(private_key)
-    values = opened.reveal([token], key, _user(), reason).get(token)
+    values = opened.reveal([token], key, user_name(), reason).get(token)
     if not values:
         raise _absent(opened, token)
     if len(values) > 1:
@@ -98,7 +98,7 @@ def forget(token: str, reason: str | None, private_key: Path | None) -> None:
     opened, key = _unlock(private_key)
     if not opened.holds(token):
         raise _absent(opened, token)
-    opened.forget(token, key, _user(), reason or "")
+    opened.forget(token, key, user_name(), reason or "")
     say(f"forgot {token}")
 
 
@@ -164,7 +164,7 @@ def _originals(run: "Run", private_key: Path | None, reason: str) -> dict[str, s
 
     opened, key = _unlock(private_key)
     tokens = tokens_in(run)
-    values = opened.reveal(tokens, key, _user(), f"replay of {run.info.id}: {reason}")
+    values = opened.reveal(tokens, key, user_name(), f"replay of {run.info.id}: {reason}")
     restored = {token: found[0] for token, found in values.items() if len(found) == 1}
     left = (
         f"; {len(tokens) - len(restored):,} are forgotten or not in it" if len(restored) < len(tokens) else ""
@@ -199,7 +199,7 @@ def _usual_place(public: "PublicKey") -> Path:
     return Path(click.get_app_dir("tapeline"), f"vault-{public.encrypt[:4].hex()}.pem")
 
 
-def _user() -> str:
+def user_name() -> str:
     import pwd
 
     try:

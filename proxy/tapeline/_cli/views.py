@@ -154,6 +154,10 @@ def _status(run: Run, step: Step) -> str:
 
 
 def _origin(info: RunInfo) -> str:
+    if info.named_by:
+        return f"served, by its {info.named_by}" + (
+            f", after run {info.continues[:8]}" if info.continues else ""
+        )
     if info.parent:
         return f"fork of {info.parent[:8]} ({info.change}): {shlex.join(info.command)}"
     return shlex.join(info.command) if info.ordered else f"imported from {info.source}"

@@ -37,7 +37,9 @@ _parent_option = click.option("--for-parent", is_flag=True, hidden=True)
 @click.command()
 @click.option("--name", default="", help="A name for the run. A name used again means its newest run.")
 @click.option("--tape", type=click.Path(path_type=Path), metavar="FILE", help="Also write the run as a tape.")
-@click.option("--tier", default="routine", show_default=True, help="A label such as baseline or incident.")
+@click.option(
+    "--tier", default="routine", show_default=True, help="Its retention tier, such as baseline or incident."
+)
 @click.option("--transparent", is_flag=True, help="Also record clients that ignore the proxy. Linux only.")
 @_port_option
 @_parent_option
@@ -111,16 +113,20 @@ def _finite(_: click.Context, __: click.Parameter, value: float | None) -> float
     return value
 
 
-@click.command()
-@click.argument("reference", metavar="RUN")
-@click.option(
+order_option = click.option(
     "--order",
     type=click.Choice(["recorded", "chunk", "any"]),
     help="What keeps its recorded order: each answer (the default), each chunk, or nothing.",
 )
-@click.option(
+speed_option = click.option(
     "--speed", type=float, metavar="X", callback=_finite, help="Pace to recorded time, X times as fast."
 )
+
+
+@click.command()
+@click.argument("reference", metavar="RUN")
+@order_option
+@speed_option
 @click.option(
     "--break", "breaks", type=int, metavar="SEQ", multiple=True, help="Pause before this step's answer."
 )

@@ -1,71 +1,108 @@
-"""A certificate authority that lasts for one run. Its key is never written down."""
+"""The certificate authority under which the proxy answers as any host."""
 
 import hashlib
 import ipaddress
 import secrets
 import ssl
 import tempfile
+from contextlib import ExitStack
 from datetime import UTC, datetime, timedelta
+from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
-from cachetools import LRUCache
+from cachetools import TTLCache
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.asymmetric.types import CertificateIssuerPrivateKeyTypes
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
 from tapeline_store._errors import TapelineError
 from tapeline_store._files import write_file
 
 _PEM = serialization.Encoding.PEM
+_LEAF_DAYS = 360
+#: Seconds after which a host gets a new certificate.
+_RENEWAL = 30 * 86400
+
+
+class Root(NamedTuple):
+    key: CertificateIssuerPrivateKeyTypes
+    #: The key's own certificate, and any that lead from it to what clients trust.
+    chain: list[x509.Certificate]
+
+    @classmethod
+    def make(cls, seed: bytes = b"", days: int = _LEAF_DAYS) -> "Root":
+        """Two that have the same secret `seed` vouch for each other's certificates."""
+        digest = hashlib.sha512(seed or secrets.token_bytes(32)).digest()
+        key = ec.derive_private_key(int.from_bytes(digest[:31]) + 1, ec.SECP256R1())
+        name = _name(f"Tapeline {digest[-4:].hex()}")
+        # Python 3.13 refuses a root that lacks any of these.
+        certificate = (
+            _builder(name, name, key, days)
+            .add_extension(x509.BasicConstraints(ca=True, path_length=0), critical=True)
+            .add_extension(_usage(signs_certificates=True), critical=True)
+            .sign(key, hashes.SHA256())
+        )
+        return cls(key, [certificate])
+
+    @property
+    def pem(self) -> bytes:
+        return b"".join(certificate.public_bytes(_PEM) for certificate in self.chain)
+
+    @property
+    def intermediates(self) -> list[x509.Certificate]:
+        return [one for one in self.chain if one.issuer != one.subject]
 
 
 class Authority:
-    def __init__(self, other_roots: bytes = b"", seed: bytes = b"") -> None:
-        """Two that have the same secret `seed` vouch for each other's certificates."""
-        digest = hashlib.sha512(seed or secrets.token_bytes(32)).digest()
-        self._key = ec.derive_private_key(int.from_bytes(digest[:31]) + 1, ec.SECP256R1())
+    def __init__(self, root: Root | None = None, other_roots: bytes = b"") -> None:
+        """With no root it makes one, whose key is never written down."""
+        self.root = root or Root.make()
         self.leaf_key = ec.generate_private_key(ec.SECP256R1())
-        self._name = _name(f"Tapeline {digest[-4:].hex()}")
-        self._leaves: LRUCache[str, x509.Certificate] = LRUCache(1024)
-        self._contexts: LRUCache[str, ssl.SSLContext] = LRUCache(256)
-        # Python 3.13 refuses a root that lacks any of these.
-        root = (
-            self._builder(self._name, self._key)
-            .add_extension(x509.BasicConstraints(ca=True, path_length=0), critical=True)
-            .add_extension(_usage(signs_certificates=True), critical=True)
-            .sign(self._key, hashes.SHA256())
-        )
-        try:
-            self._folder = tempfile.TemporaryDirectory(prefix="tapeline-", ignore_cleanup_errors=True)
-        except OSError as error:
-            raise TapelineError(f"cannot create a temporary folder: {error.strerror}") from None
-        self.bundle = Path(self._folder.name, "roots.pem")
-        write_file(self.bundle, [root.public_bytes(_PEM), other_roots])
+        self._other_roots = other_roots
+        self._leaves: TTLCache[str, x509.Certificate] = TTLCache(1024, _RENEWAL)
+        self._contexts: TTLCache[str, ssl.SSLContext] = TTLCache(256, _RENEWAL)
+        self._stack = ExitStack()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._folder.cleanup()
+        self._stack.close()
+
+    @cached_property
+    def bundle(self) -> Path:
+        """A file of roots, in a private folder that lasts as long as this does."""
+        try:
+            folder = tempfile.TemporaryDirectory(prefix="tapeline-", ignore_cleanup_errors=True)
+        except OSError as error:
+            raise TapelineError(f"cannot create a temporary folder: {error.strerror}") from None
+        write_file(
+            path := Path(self._stack.enter_context(folder), "roots.pem"), [self.root.pem, self._other_roots]
+        )
+        return path
 
     def leaf(self, host: str) -> x509.Certificate:
-        if host not in self._leaves:
-            issuer = x509.AuthorityKeyIdentifier.from_issuer_public_key(self._key.public_key())
-            self._leaves[host] = (
-                self._builder(_name("Tapeline"), self.leaf_key)
+        if (leaf := self._leaves.get(host)) is None:
+            key, issuer = self.root.key, self.root.chain[0]
+            known_as = issuer.extensions.get_extension_for_class(x509.SubjectKeyIdentifier).value
+            leaf = self._leaves[host] = (
+                _builder(issuer.subject, _name("Tapeline"), self.leaf_key, _LEAF_DAYS)
                 .add_extension(x509.SubjectAlternativeName([_alternative_name(host)]), critical=False)
                 .add_extension(x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH]), critical=False)
                 .add_extension(_usage(signs_certificates=False), critical=True)
-                .add_extension(issuer, critical=False)
-                .sign(self._key, hashes.SHA256())
+                .add_extension(
+                    x509.AuthorityKeyIdentifier.from_issuer_subject_key_identifier(known_as), critical=False
+                )
+                .sign(key, hashes.SHA256())
             )
-        return self._leaves[host]
+        return leaf
 
     def context(self, host: str) -> ssl.SSLContext:
         """For a server that answers as `host`."""
-        if host not in self._contexts:
+        if (context := self._contexts.get(host)) is None:
             context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
             context.num_tickets = 0
             context.sni_callback = self._choose
@@ -73,27 +110,31 @@ class Authority:
             # The ssl module loads keys only from files.
             secret = secrets.token_bytes(16).hex().encode()
             sealed = serialization.BestAvailableEncryption(secret)
-            with tempfile.NamedTemporaryFile(dir=self._folder.name, buffering=0) as file:
+            with tempfile.NamedTemporaryFile(dir=self.bundle.parent, buffering=0) as file:
                 key = self.leaf_key.private_bytes(_PEM, serialization.PrivateFormat.PKCS8, sealed)
-                file.write(self.leaf(host).public_bytes(_PEM) + key)
+                chain = [self.leaf(host), *self.root.intermediates]
+                file.write(b"".join(one.public_bytes(_PEM) for one in chain) + key)
                 context.load_cert_chain(file.name, password=secret)
             self._contexts[host] = context
-        return self._contexts[host]
+        return context
 
     def _choose(self, connection: ssl.SSLObject | ssl.SSLSocket, name: str | None, _: object) -> None:
         if name:
             connection.context = self.context(name)
 
-    def _builder(self, subject: x509.Name, key: ec.EllipticCurvePrivateKey) -> x509.CertificateBuilder:
-        now = datetime.now(UTC)
-        return x509.CertificateBuilder(
-            issuer_name=self._name,
-            subject_name=subject,
-            public_key=key.public_key(),
-            serial_number=x509.random_serial_number(),
-            not_valid_before=now - timedelta(days=2),
-            not_valid_after=now + timedelta(days=360),
-        ).add_extension(x509.SubjectKeyIdentifier.from_public_key(key.public_key()), critical=False)
+
+def _builder(
+    issuer: x509.Name, subject: x509.Name, key: ec.EllipticCurvePrivateKey, days: int
+) -> x509.CertificateBuilder:
+    now = datetime.now(UTC)
+    return x509.CertificateBuilder(
+        issuer_name=issuer,
+        subject_name=subject,
+        public_key=key.public_key(),
+        serial_number=x509.random_serial_number(),
+        not_valid_before=now - timedelta(days=2),
+        not_valid_after=now + timedelta(days=days),
+    ).add_extension(x509.SubjectKeyIdentifier.from_public_key(key.public_key()), critical=False)
 
 
 def _name(common_name: str) -> x509.Name:

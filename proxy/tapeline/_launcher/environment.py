@@ -23,19 +23,19 @@ _CA_VARIABLES = (
 )
 
 
+def pointing_at(url: str, bundle: Path, no_proxy: str = "") -> dict[str, str]:
+    proxies = {**dict.fromkeys(_PROXY_VARIABLES, url), "no_proxy": no_proxy}
+    return {
+        **{spelled: value for name, value in proxies.items() for spelled in (name.upper(), name)},
+        **dict.fromkeys(_CA_VARIABLES, str(bundle)),
+        "NODE_USE_ENV_PROXY": "1",
+        "TAPELINE_URL": url,
+    }
+
+
 def environment(port: int, bundle: Path, hash_seed: int | None) -> dict[str, str]:
-    variables = dict(os.environ)
-    for name, value in {
-        **dict.fromkeys(_PROXY_VARIABLES, proxy_url(port)),
-        "no_proxy": "",
-    }.items():
-        variables[name] = variables[name.upper()] = value
-    variables.update(
-        dict.fromkeys(_CA_VARIABLES, str(bundle)), NODE_USE_ENV_PROXY="1", TAPELINE_URL=proxy_url(port)
-    )
-    if hash_seed is not None:
-        variables["PYTHONHASHSEED"] = str(hash_seed)
-    return variables
+    seed = {} if hash_seed is None else {"PYTHONHASHSEED": str(hash_seed)}
+    return {**os.environ, **pointing_at(proxy_url(port), bundle), **seed}
 
 
 def own_hash_seed(variables: Mapping[str, str]) -> int | None:

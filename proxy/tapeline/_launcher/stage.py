@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from .._settling.probes import probe
 from .._settling.watch import Watch
 from .._sockets import listen, port_of
-from .authority import Authority
+from .authority import Authority, Root
 from .child import Child, Unsealable
 from .listeners import OwnServers
 from .relay import Relay
@@ -34,7 +34,7 @@ class Stage:
         self.listener = stack.enter_context(listen(port))
         self.port = port_of(self.listener)
         seed = os.environb.pop(b"TAPELINE_AUTHORITY_SEED", b"") if for_parent else b""
-        self.authority = stack.enter_context(Authority(other_roots, seed))
+        self.authority = stack.enter_context(Authority(Root.make(seed), other_roots))
         #: Why there is no seal, if one was wanted.
         self.unsealable = ""
         self.sealed = seal is not False

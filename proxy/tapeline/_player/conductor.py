@@ -24,7 +24,7 @@ from tapeline_addons._verdict import Verdict
 from tapeline_store._errors import TapelineError
 from tapeline_store._events import End, Form
 
-from .._settling.watch import Watch
+from .._settling.watch import Observer
 from .patience import INTERVAL, Patience
 from .playing import Playing
 from .response import Outlet, reply
@@ -51,11 +51,10 @@ class Line(NamedTuple):
 
 class Conductor:
     def __init__(
-        self, matcher: Matcher, verdict: Verdict, manner: Manner, watch: Watch, patience: Patience
+        self, matcher: Matcher, verdict: Verdict, manner: Manner, watch: Observer, patience: Patience
     ) -> None:
         #: A fault of ours or of the store, as opposed to a divergence.
         self.failure: Exception | None = None
-        self.knows = verdict.knows
         self._run = matcher.run
         self._matcher = matcher
         self._verdict = verdict
@@ -93,6 +92,16 @@ class Conductor:
 
     def start(self) -> None:
         self._spawn(self._conduct())
+
+    def stop(self) -> None:
+        """Clients that are still waiting are cut off."""
+        for task in self._tasks:
+            task.cancel()
+        for playing in (*self._playing.values(), *self._dangling):
+            playing.cut()
+
+    def knows(self, host: str, port: int) -> bool:
+        return self._verdict.knows(host, port)
 
     def request(self, call: Call, connection: int, outlet: Outlet) -> Line:
         if self._matcher.roles.of_request(call.method, call.url, call.headers) is Role.BACKGROUND:

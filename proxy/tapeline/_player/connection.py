@@ -14,12 +14,12 @@ import h11
 from tapeline_addons import _local as local
 from tapeline_addons._call import PROXY_HEADERS, Call
 from tapeline_addons._endpoints import absolute_url, is_loopback
-from tapeline_addons._refusal import refusal
+from tapeline_addons._refusal import LOGIN_REQUIRED, refusal
 from tapeline_store._codings import MAX_DECODED
 from tapeline_store._events import Headers, header, without
 
 from .._words import distrust
-from .conductor import Conductor, Line
+from .conductor import Line
 from .response import Outlet, Response, reply
 from .wire import Wire
 
@@ -43,13 +43,25 @@ class Relay(Protocol):
     ) -> AsyncIterator[h11.Response | h11.Data]: ...
 
 
+class Answerer(Protocol):
+    """A conductor, or what finds the right one."""
+
+    def knows(self, host: str, port: int) -> bool: ...
+
+    def request(self, call: Call, connection: int, outlet: Outlet) -> Line: ...
+
+    def unreadable(self, origin: str, cause: str) -> str: ...
+
+    def fail(self, error: Exception) -> None: ...
+
+
 @dataclass(frozen=True)
 class Shared:
     """What all of a replay's connections have in common."""
 
     port: int
-    conductor: Conductor
-    relay: Relay
+    conductor: Answerer
+    relay: Relay | None
     tls_context: Callable[[str], ssl.SSLContext]
     #: Where a connection was going, if the seal caught it.
     destination: Callable[[asyncio.BaseTransport], tuple[str, int] | None]
@@ -117,12 +129,20 @@ class Connection(Wire):
     def distrusted(self) -> None:
         self._shared.warn(distrust(self._tunnel.host if self._tunnel else ""))
 
+    def admit(self, request: h11.Request) -> h11.Request | None:
+        """A request from outside any tunnel, as it is to be read. None asks the client to log in."""
+        return request
+
     def _parse(self) -> None:
         try:
             while not self._answering and (event := self._parser.next_event()) is not h11.NEED_DATA:
                 if isinstance(event, h11.Request):
-                    self._request = event
-                    if self._parser.they_are_waiting_for_100_continue:
+                    self._request = event if self._tunnel else self.admit(event)
+                    if not self._request:
+                        self._answering = True
+                        self._write_now(LOGIN_REQUIRED)
+                        self.close()
+                    elif self._parser.they_are_waiting_for_100_continue:
                         self._write_now(b"HTTP/1.1 100 Continue\r\n\r\n")
                 elif isinstance(event, h11.Data):
                     self._body += event.data
@@ -151,7 +171,7 @@ class Connection(Wire):
             asyncio.get_running_loop().call_soon(self._parse)
 
     def _route(self, request: h11.Request, body: bytes) -> None:
-        method, headers = request.method.decode(), _pairs(request)
+        method, headers = request.method.decode(), pairs(request)
         origin, path = self._address(method, request.target.decode(), headers)
         # Inside a tunnel, that was decided when it opened.
         own = not self._tunnel and self._is_own(origin)
@@ -186,14 +206,15 @@ class Connection(Wire):
         if self._caught and is_loopback(origin.host):  # several names may lead there
             origin = origin._replace(host=urlsplit(f"//{header(headers, 'host')}").hostname or origin.host)
         url = absolute_url(*origin, path.encode("latin-1"))
-        if is_loopback(origin.host) and origin.port == self._shared.port and path.startswith(local.PREFIX):
+        if local.is_addressed(origin.host, origin.port, path, self._shared.port):
             url, headers = local.url(path), without(headers, "host")
         return self._shared.conductor.request(
             Call.from_wire(method, url, headers, body), self._number, outlet
         )
 
     def _is_own(self, origin: _Origin) -> bool:
-        return not self._shared.conductor.knows(*origin[1:]) and self._shared.relay.reaches(*origin[1:])
+        relay = self._shared.relay
+        return bool(relay and not self._shared.conductor.knows(*origin[1:]) and relay.reaches(*origin[1:]))
 
     def _switch(self, socket: "WebSocket") -> None:
         self._switched = socket.received
@@ -231,7 +252,7 @@ class Connection(Wire):
             self._tunnel = origin._replace(scheme="https")
             return self._shared.tls_context(origin.host)
 
-        if own:
+        if own and self._shared.relay:
             self._relayed = asyncio.StreamReader()
             self._start(
                 self._shared.relay.tunnel(origin.host, origin.port, self._relayed, self._write_now), True
@@ -240,9 +261,10 @@ class Connection(Wire):
             self.offer_tls(secure)
 
     async def _relay(self, origin: _Origin, request: h11.Request, body: bytes, response: Response) -> None:
+        assert self._shared.relay
         async for event in self._shared.relay.exchange(origin.host, origin.port, request, body):
             if isinstance(event, h11.Response):
-                response.head(event.status_code, event.reason.decode("latin-1"), _pairs(event))
+                response.head(event.status_code, event.reason.decode("latin-1"), pairs(event))
             else:
                 response.data([event.data])
             response.flush()
@@ -268,7 +290,7 @@ class Connection(Wire):
         self.flush()
 
 
-def _pairs(message: h11.Request | h11.Response) -> Headers:
+def pairs(message: h11.Request | h11.Response) -> Headers:
     return tuple(
         (name.decode("latin-1"), value.decode("latin-1")) for name, value in message.headers.raw_items()
     )

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from time import monotonic
 
-from .._settling.watch import Watch
+from .._settling.watch import Observer
 
 #: Seconds between two looks at a program that is late.
 INTERVAL = 0.25
@@ -14,7 +14,7 @@ _COMPUTING = 10
 
 
 class Patience:
-    def __init__(self, watch: Watch, seconds: float, talks_elsewhere: Callable[[], bool]) -> None:
+    def __init__(self, watch: Observer, seconds: float, talks_elsewhere: Callable[[], bool]) -> None:
         self._watch = watch
         self._seconds = seconds
         self._talks_elsewhere = talks_elsewhere

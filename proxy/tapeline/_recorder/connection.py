@@ -15,25 +15,24 @@ from mitmproxy.proxy import commands, layers
 from mitmproxy.proxy.mode_specs import ProxyMode
 from mitmproxy.proxy.server import LiveConnectionHandler
 
-from tapeline_addons._mitmproxy import CONNECTION, EXCHANGE, WAS_RESET
+from tapeline_addons._mitmproxy import CONNECTION, EXCHANGE, TRACK, WAS_RESET
 
 from .._settling.turns import Turns
 from .._sockets import reset
 from .routing import Forwarding, name_by_host_header
+from .tls import Tls
 
 _MODE = ProxyMode.parse("regular")
 
 
 @dataclass(frozen=True)
 class Shared:
-    """What all of a run's connections have in common."""
+    """What all connections have in common."""
 
     options: Options
-    addons: Sequence[object]
+    tls: Tls
     turns: Turns
-    #: Returns once the store is near enough to be given more.
-    keep_up: Callable[[], Awaitable[None]]
-    fail: Callable[[Exception], str]
+    fail: Callable[[Exception], object]
 
 
 class ClientConnection(LiveConnectionHandler):
@@ -42,6 +41,7 @@ class ClientConnection(LiveConnectionHandler):
         reader: asyncio.StreamReader,
         writer: asyncio.StreamWriter,
         shared: Shared,
+        addons: Sequence[object],
         number: int,
         destination: tuple[str, int] | None,
         first: bytes,
@@ -57,7 +57,7 @@ class ClientConnection(LiveConnectionHandler):
         self._first = first
         self._shared = shared
         self._number = number
-        self._addons = (*shared.addons, Forwarding())
+        self._addons = (shared.tls, *addons, Forwarding())
         #: The latest, which over HTTP/1.1 is the only one.
         self._flow: http.HTTPFlow | None = None
         self._asked_at = 0
@@ -102,7 +102,8 @@ class ClientConnection(LiveConnectionHandler):
         return first or await reader.read(size)
 
     async def _read(self, reader: asyncio.StreamReader, size: int) -> bytes:
-        await self._shared.keep_up()
+        if self._flow and (track := self._flow.metadata.get(TRACK)):
+            await track.keep_up()
         try:
             data = await reader.read(size)
         except OSError:
@@ -123,8 +124,13 @@ class ClientConnection(LiveConnectionHandler):
             await self._shared.turns.take(self._flow.metadata[EXCHANGE], self._asked_at)
 
     def _break_off(self, error: Exception) -> None:
+        if self._flow and self._flow.live and (track := self._flow.metadata.get(TRACK)):
+            track.fail(error)
         self._shared.fail(error)
         self.transport.abort()
+        for io in self.transports.values():  # nothing more may go to a server either
+            if isinstance(io.writer, asyncio.StreamWriter):
+                io.writer.transport.abort()
 
 
 class _Gate:

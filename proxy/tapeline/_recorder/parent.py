@@ -1,12 +1,13 @@
 """The proxy that the program would have used without us. The recorder goes through it."""
 
-import base64
 from typing import Literal, NamedTuple
 from urllib import request
-from urllib.parse import unquote_to_bytes, urlsplit
+from urllib.parse import urlsplit
 
 from tapeline_addons._endpoints import is_loopback
 from tapeline_store._errors import TapelineError
+
+from .._sockets import basic
 
 
 class Parent(NamedTuple):
@@ -25,6 +26,9 @@ class Parents:
             name = scheme if scheme in self._inherited else "all"
             if url := self._inherited.get(name):
                 self._parents[scheme] = _parse(f"{name.upper()}_PROXY", url, own_port)
+
+    def is_one(self, host: str, port: int) -> bool:
+        return any((parent.host, parent.port) == (host, port) for parent in self._parents.values())
 
     def of(self, scheme: str, host: str, port: int) -> Parent | None:
         # Type stubs leave this function out, though it is the one that reads NO_PROXY on every system.
@@ -45,6 +49,4 @@ def _parse(variable: str, text: str, own_port: int) -> Parent:
         )
     if is_loopback(url.hostname) and port == own_port:
         raise TapelineError(f"{variable} names the recorder's own port, which would be a loop: unset it")
-    user_info = unquote_to_bytes(f"{url.username}:{url.password or ''}")
-    authorization = f"Basic {base64.b64encode(user_info).decode()}" if url.username else ""
-    return Parent("https" if url.scheme == "https" else "http", url.hostname, port, authorization)
+    return Parent("https" if url.scheme == "https" else "http", url.hostname, port, basic(url))

@@ -1,7 +1,7 @@
 """The mitmproxy addon that sends a connection to the world, a parent proxy, or the program itself."""
 
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 
 from mitmproxy import http
 from mitmproxy.net.tls import starts_like_tls_record
@@ -11,8 +11,6 @@ from mitmproxy.proxy.layers.http import HTTPMode
 from tapeline_addons._endpoints import is_loopback
 from tapeline_addons._mitmproxy import EXCHANGE, UNRECORDED, cause_of, refuse, was_sent
 
-from .._launcher.stage import Stage
-from .._sockets import LOOPBACK
 from .parent import Parent, Parents
 
 _PARENT = "tapeline.parent"
@@ -21,18 +19,27 @@ _MAY_BE_HTTP = re.compile(rb"[A-Za-z-]{0,20}( [htps]{0,5})?")
 
 
 class Routing:
-    def __init__(self, stage: Stage, allowed_ports: Collection[int], warn: Callable[[str], None]) -> None:
-        self._stage = stage
-        self._servers = stage.servers
-        self._allowed_ports = allowed_ports
-        self._parents = Parents(stage.port)
+    def __init__(self, own_port: int, parents: Parents, warn: Callable[[str], None]) -> None:
+        self._own_port = own_port
+        self._parents = parents
         self._warn = warn
+
+    def own_server(self, host: str, port: int) -> tuple[str, int] | None:
+        """Where to connect, if this server is part of the program."""
+        return None
+
+    def reached(self, host: str, port: int) -> None:
+        """A recorded request has been answered by this server, and not through a parent."""
+
+    def may_pass(self) -> bool:
+        """Whether a tunnel may carry what is not HTTP."""
+        return True
 
     def next_layer(self, choice: layer.NextLayer) -> None:
         context, data = choice.context, choice.data_client()
         if context.server.address is None:
             choice.layer = layers.HttpLayer(context, HTTPMode.regular)
-        elif not context.client.tls and (address := self._unrecorded(*context.server.address)):
+        elif not context.client.tls and (address := self.own_server(*context.server.address)):
             context.server.address = address
             choice.layer = layers.TCPLayer(context, ignore=True)
         elif starts_like_tls_record(data):
@@ -44,7 +51,7 @@ class Routing:
             choice.layer = layers.HttpLayer(context, HTTPMode.transparent)
         elif _MAY_BE_HTTP.fullmatch(data):
             return
-        elif context.client.tls or self._parents.of("https", *context.server.address):
+        elif context.client.tls or self._parents.of("https", *context.server.address) or not self.may_pass():
             # It would be sent with no record of it, around the user's own proxy. Read as HTTP, it is refused.
             self._warn(f"the program spoke something other than HTTP to {context.server.address[0]}: refused")
             choice.layer = layers.HttpLayer(context, HTTPMode.transparent)
@@ -61,24 +68,17 @@ class Routing:
         request = flow.request
         if flow.response:
             return
-        if is_loopback(request.host) and request.port == self._stage.port:
+        if is_loopback(request.host) and request.port == self._own_port:
             refuse(flow, "this request is addressed to the recorder itself, which would be a loop")
-        elif address := self._unrecorded(request.host, request.port):
+        elif address := self.own_server(request.host, request.port):
             flow.metadata[UNRECORDED] = True
             request.data.host, request.data.port = address
         else:
             flow.metadata[_PARENT] = self._parents.of(request.scheme, request.host, request.port)
 
-    def _unrecorded(self, host: str, port: int) -> tuple[str, int] | None:
-        """Where to connect, for a server of the program's own or a port that is let through."""
-        if address := self._servers.address(host, port):
-            return (LOOPBACK, self._stage.relay.bridge(host, port)) if self._stage.sealed else (address, port)
-        return (host, port) if is_loopback(host) and port in self._allowed_ports else None
-
     def responseheaders(self, flow: http.HTTPFlow) -> None:
-        # A server of the program's may have come up between the look above and the connection.
-        if EXCHANGE in flow.metadata and not flow.metadata[_PARENT]:
-            self._servers.address(flow.request.host, flow.request.port)
+        if EXCHANGE in flow.metadata and not flow.metadata.get(_PARENT):
+            self.reached(flow.request.host, flow.request.port)
 
     def error(self, flow: http.HTTPFlow) -> None:
         if cause_of(flow).startswith(("Cannot parse", "HTTP/1 protocol error: illegal")):
@@ -124,5 +124,10 @@ class Forwarding:
             flow.server_conn.via = (parent.scheme, (parent.host, parent.port)) if parent else None
 
     def http_connect_upstream(self, flow: http.HTTPFlow) -> None:
-        if self._parent and self._parent.authorization:
-            flow.request.headers["Proxy-Authorization"] = self._parent.authorization
+        if self._parent:
+            authorize(flow, self._parent)
+
+
+def authorize(flow: http.HTTPFlow, parent: Parent) -> None:
+    if parent.authorization:
+        flow.request.headers["Proxy-Authorization"] = parent.authorization

@@ -6,68 +6,101 @@ is what the player sees: text in, and text out.
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 
 from wsproto import ConnectionType, WSConnection
 from wsproto.events import AcceptConnection, BytesMessage, CloseConnection, Message, Request, TextMessage
+from wsproto.utilities import RemoteProtocolError
 
 from tapeline_addons import _local as local
 from tapeline_addons._call import Call
-from tapeline_addons._capture import Capture, Exchange
+from tapeline_addons._capture import Exchange
+from tapeline_store._events import Headers
 
 from .._settling.turns import Turns
+from .track import Track
 
 FIRST_LINE = f"GET {local.STDIO}".encode()
 _UPGRADE = (("Upgrade", "websocket"), ("Connection", "Upgrade"))
 
 
 class Stdio:
-    def __init__(self, capture: Capture, turns: Turns, on_disk: Callable[[], Awaitable[None]]) -> None:
-        self._capture = capture
+    """One connection."""
+
+    def __init__(self, admit: Callable[[Headers], tuple[Track, str] | None], turns: Turns) -> None:
+        """`admit` gives the run and the user, or turns the client away."""
+        self._admit = admit
         self._turns = turns
-        self._on_disk = on_disk
+        self._track: Track | None = None
+        self._exchange: Exchange | None = None
 
     async def serve(
         self, data: bytes, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, number: int
     ) -> None:
         frames, parts = WSConnection(ConnectionType.SERVER), bytearray()
-        exchange: Exchange | None = None
-        try:
+        with suppress(OSError, RemoteProtocolError, _Unrecordable):
             while data:
                 frames.receive_data(data)
                 for event in frames.events():
                     if isinstance(event, Request):
-                        exchange = self._capture.request(
-                            Call("GET", local.url(event.target), _UPGRADE), number
-                        )
-                        await self._on_disk()
-                        exchange.head(101, "Switching Protocols", _UPGRADE)
-                        writer.write(
-                            frames.send(AcceptConnection(extra_headers=[(local.RECORDING.encode(), b"1")]))
-                        )
-                    elif exchange and isinstance(event, Message):
+                        if not await self._open(event, number):
+                            return
+                        recording = [(local.RECORDING.encode(), b"1")]
+                        writer.write(frames.send(AcceptConnection(extra_headers=recording)))
+                    elif isinstance(event, Message):
                         parts += event.data.encode() if isinstance(event.data, str) else event.data
                         if event.message_finished:
                             line, parts = bytes(parts), bytearray()
-                            writer.write(frames.send(await self._keep(exchange, event, line)))
-                    elif exchange and isinstance(event, CloseConnection):
-                        exchange.chunk(f"{event.code} {event.reason}".encode(), "close")
-                        exchange.end("complete")
+                            writer.write(frames.send(await self._keep(event, line)))
+                    elif isinstance(event, CloseConnection):
+                        with self._recording():
+                            if self._exchange:
+                                self._exchange.chunk(f"{event.code} {event.reason}".encode(), "close")
+                                self._exchange.end("complete")
                         writer.write(frames.send(event.response()))
                         return
                 data = await reader.read(65536)
-        except OSError:
-            pass
-        finally:
-            writer.close()
-            if exchange:
-                exchange.end("left")
+        if self._track and (exchange := self._exchange):
+            self._track.attempt(lambda: exchange.end("left"))
 
-    async def _keep(self, exchange: Exchange, event: object, line: bytes) -> BytesMessage | TextMessage:
-        if isinstance(event, TextMessage):
-            exchange.message("text", line)
-            await self._on_disk()
-            return BytesMessage(line)
-        await self._turns.take(exchange)
-        exchange.chunk(line, "text")
-        return TextMessage(line.decode(errors="replace"))
+    async def _open(self, request: Request, number: int) -> bool:
+        headers = tuple(
+            (name.decode("latin-1"), value.decode("latin-1")) for name, value in request.extra_headers
+        )
+        if not (admitted := self._admit(headers)):
+            return False
+        self._track, user = admitted
+        with self._recording():
+            self._exchange = self._track.request(
+                Call("GET", local.url(request.target), _UPGRADE), number, user
+            )
+            await self._track.on_disk()
+            self._exchange.head(101, "Switching Protocols", _UPGRADE)
+        return True
+
+    async def _keep(self, event: object, line: bytes) -> BytesMessage | TextMessage:
+        from_client = isinstance(event, TextMessage)
+        if self._track and (exchange := self._exchange) and not exchange.ended:
+            with self._recording():
+                if from_client:
+                    exchange.message("text", line)
+                    await self._track.on_disk()
+                else:
+                    await self._turns.take(exchange)
+                    exchange.chunk(line, "text")
+        return BytesMessage(line) if from_client else TextMessage(line.decode(errors="replace"))
+
+    @contextmanager
+    def _recording(self) -> Iterator[None]:
+        assert self._track
+        try:
+            yield
+        except Exception as error:
+            self._track.fail(error)
+            if not self._track.forwards:
+                raise _Unrecordable from None
+
+
+class _Unrecordable(Exception):
+    pass

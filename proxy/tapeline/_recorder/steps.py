@@ -1,68 +1,113 @@
 """The recorder's side of the step API. docs/local-steps.md describes it."""
 
-from collections.abc import Awaitable, Callable
+import asyncio
+import re
+import secrets
+from collections.abc import Callable
 
 from mitmproxy import http
 
 from tapeline_addons import _local as local
 from tapeline_addons._call import Call
-from tapeline_addons._capture import Capture, Exchange
-from tapeline_addons._endpoints import is_loopback
-from tapeline_addons._mitmproxy import CONNECTION, pairs, refuse
-from tapeline_store._events import without
+from tapeline_addons._capture import Exchange
+from tapeline_addons._mitmproxy import CONNECTION, USER, pairs, refuse
+from tapeline_store._events import Headers, without
 
 from .._settling.turns import Turns
+from .track import Track
 
 _RESULTS = f"{local.PREFIX}results/"
+_RESULT = re.compile(f"{_RESULTS}[0-9a-f]{{24}}")
+_MESSAGES = f"{local.PREFIX}messages"
+
+
+class Running:
+    """Steps that have been let run, by the path for their results. An unrecorded one has no exchange."""
+
+    def __init__(self, longest: float | None = None) -> None:
+        """After `longest` seconds a step is left open, and its result is not kept."""
+        self._longest = longest
+        self._steps: dict[str, tuple[Track, Exchange | None, asyncio.TimerHandle | None]] = {}
+
+    def __bool__(self) -> bool:
+        return bool(self._steps)
+
+    def add(self, track: Track, exchange: Exchange | None) -> str:
+        path, loop = _RESULTS + secrets.token_hex(12), asyncio.get_running_loop()
+        self._steps[path] = (
+            track,
+            exchange,
+            loop.call_later(self._longest, self._drop, path) if self._longest else None,
+        )
+        return path
+
+    def pop(self, path: str) -> tuple[Track | None, Exchange | None]:
+        track, exchange, timer = self._steps.pop(path, (None, None, None))
+        if timer:
+            timer.cancel()
+        return track, exchange
+
+    def _drop(self, path: str) -> None:
+        track, exchange = self.pop(path)
+        if track and exchange:
+            track.attempt(lambda: exchange.end("open"))
 
 
 class Steps:
     def __init__(
-        self,
-        port: int,
-        capture: Capture,
-        turns: Turns,
-        on_disk: Callable[[], Awaitable[None]],
-        fail: Callable[[Exception], str],
+        self, port: int, track_of: Callable[[Headers], Track], turns: Turns, running: Running
     ) -> None:
         self._port = port
-        self._capture = capture
+        self._track_of = track_of
         self._turns = turns
-        self._on_disk = on_disk
-        self._fail = fail
-        self._running: dict[str, Exchange] = {}
+        self._running = running
 
     async def request(self, flow: http.HTTPFlow) -> None:
-        request = flow.request
-        if is_loopback(request.host) and request.port == self._port and request.path.startswith(local.PREFIX):
-            try:
-                await self._serve(flow, request.path, request.raw_content or b"")
-            except Exception as error:
-                refuse(flow, f"this step cannot be recorded: {self._fail(error)}")
-
-    async def _serve(self, flow: http.HTTPFlow, path: str, body: bytes) -> None:
-        if exchange := self._running.pop(path, None):
-            await self._answer(flow, exchange, body)
-        elif flow.request.method != "POST" or not path.startswith(
-            (f"{local.PREFIX}steps/", f"{local.PREFIX}messages")
-        ):
-            refuse(flow, f"there is nothing at {flow.request.method} {path}")
+        request, path = flow.request, flow.request.path
+        if flow.response or not local.is_addressed(request.host, request.port, path, self._port):
+            return
+        if _RESULT.fullmatch(path):  # the step has run, so its program goes on even if it was given up
+            await self._answer(flow, *self._running.pop(path), request.raw_content or b"")
+        elif request.method == "POST" and path.startswith((f"{local.PREFIX}steps/", _MESSAGES)):
+            await self._begin(flow, self._track_of(pairs(request.headers)))
         else:
-            call = Call.from_wire("POST", local.url(path), without(pairs(flow.request.headers), "host"), body)
-            exchange = self._capture.request(call, flow.metadata[CONNECTION])
-            await self._on_disk()
-            if path.startswith(f"{local.PREFIX}messages"):
-                await self._answer(flow, exchange, b"{}")
-            else:
-                self._running[result := f"{_RESULTS}{exchange.step}"] = exchange
-                flow.response = http.Response.make(202, b"", {"Location": result})
+            refuse(flow, f"there is nothing at {request.method} {path}")
 
-    async def _answer(self, flow: http.HTTPFlow, exchange: Exchange, body: bytes) -> None:
+    async def _begin(self, flow: http.HTTPFlow, track: Track) -> None:
+        request, exchange = flow.request, None
+        headers = without(pairs(request.headers), "host")
+        try:
+            call = Call.from_wire("POST", local.url(request.path), headers, request.raw_content or b"")
+            exchange = track.request(call, flow.metadata[CONNECTION], flow.metadata.get(USER, ""))
+            await track.on_disk()
+        except Exception as error:
+            if _refuses(flow, track, error):
+                return
+        if request.path.startswith(_MESSAGES):
+            await self._answer(flow, track, exchange, b"{}")
+        else:
+            flow.response = http.Response.make(202, b"", {"Location": self._running.add(track, exchange)})
+
+    async def _answer(
+        self, flow: http.HTTPFlow, track: Track | None, exchange: Exchange | None, body: bytes
+    ) -> None:
         """No body means that the step was cancelled."""
         headers = (("content-type", "application/json"), ("content-length", str(len(body))))
-        if body:
-            await self._turns.take(exchange)
-            exchange.head(200, "OK", headers)
-            exchange.chunk(body)
-        exchange.end("complete" if body else "left")
         flow.response = http.Response.make(200, body, dict(headers))
+        if not (track and exchange) or exchange.ended:
+            return
+        try:
+            if body:
+                await self._turns.take(exchange)
+                exchange.head(200, "OK", headers)
+                exchange.chunk(body)
+            exchange.end("complete" if body else "left")
+        except Exception as error:
+            _refuses(flow, track, error)
+
+
+def _refuses(flow: http.HTTPFlow, track: Track, error: Exception) -> bool:
+    cause = track.fail(error)
+    if not track.forwards:
+        refuse(flow, f"this step cannot be recorded: {cause}")
+    return not track.forwards

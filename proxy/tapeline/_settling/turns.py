@@ -15,7 +15,8 @@ _LONGEST_QUEUE = 2.0
 
 
 class Turns:
-    def __init__(self, watch: Watch, in_flight: Callable[[], int]) -> None:
+    def __init__(self, watch: Watch | None = None, in_flight: Callable[[], int] = int) -> None:
+        """With no program to watch, nothing waits."""
         self._watch = watch
         self._in_flight = in_flight
         self._lock = asyncio.Lock()
@@ -26,6 +27,8 @@ class Turns:
 
     async def take(self, taker: object, asked_at: int | None = None) -> None:
         """Forward without a pause when this returns. `asked_at` is the `count` at the taker's request."""
+        if not self._watch:
+            return
         queued = monotonic()
         async with self._lock:
             alone = asked_at == self.count and self._in_flight() <= 1

@@ -13,6 +13,7 @@ Two kinds of thread would make that wait endless, and are left out once they hav
 import asyncio
 from dataclasses import dataclass
 from time import monotonic
+from typing import Protocol
 
 from .loop import quiet
 from .probes import Probe, ThreadId
@@ -30,6 +31,8 @@ _STILLNESS_BESIDE_BUSY = 0.012
 _BUSY_FORGIVEN = 0.1
 #: The bound on a wait shrinks to this share while the program stays restless.
 _LEAST_SHARE = 0.002
+#: Seconds that a client which cannot be watched is given to react, however short the recorded gap.
+_LEAST_UNWATCHED = 0.05
 
 
 @dataclass
@@ -54,6 +57,27 @@ class Signs:
     computing: bool
     stopped: bool
     may_wake: bool
+
+
+class Observer(Protocol):
+    """What a replay needs to know of its client."""
+
+    async def settle(self, written: float, gap: float = 0) -> None: ...
+
+    def signs(self, within: float, since: float) -> Signs: ...
+
+
+class Unwatched:
+    """For a client that is no child of ours. It gets the time that it had when recorded, up to a limit."""
+
+    def __init__(self, longest: float) -> None:
+        self._longest = longest
+
+    async def settle(self, written: float, gap: float = 0) -> None:
+        await asyncio.sleep(written + min(max(gap, _LEAST_UNWATCHED), self._longest) - monotonic())
+
+    def signs(self, within: float, since: float) -> Signs:
+        return Signs(computing=False, stopped=False, may_wake=True)
 
 
 class Watch:

@@ -4,7 +4,7 @@ A body is a list of piece numbers. A piece is compressed and stored once, whatev
 """
 
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate, batched, pairwise
 
 import msgspec
@@ -55,7 +55,25 @@ def put_body(txn: Transaction, digest: str, tail: bytes, first_pieces: Sequence[
         txn.put("bodies", name, pack([after - before for before, after in pairwise([0, *numbers])]))
 
 
+def put_parts(txn: Transaction, digest: str, parts: Iterable[bytes]) -> None:
+    """As `put_body`, for one that need not fit in memory."""
+    if txn.get("bodies", bytes.fromhex(digest)) is None:
+        numbers, tail = [], bytearray()
+        for part in parts:
+            tail += part
+            if len(tail) > CONVERSATION_SIZE:
+                numbers += put_pieces(txn, bytes(tail), bulk=True)
+                tail.clear()
+        put_body(txn, digest, bytes(tail), numbers)
+
+
 _NUMBERS = msgspec.msgpack.Decoder(list[int])
+
+
+def piece_numbers(txn: Transaction, digest: str) -> list[int]:
+    if (packed := txn.get("bodies", bytes.fromhex(digest))) is None:
+        raise FormatError(f"body {digest[:12]} is missing from the store")
+    return list(accumulate(unpack(packed, _NUMBERS, f"body {digest[:12]} in the store")))
 
 
 class StoredBodies:
@@ -90,10 +108,7 @@ class StoredBodies:
         yield held
 
     def _numbers(self, digest: str) -> list[int]:
-        packed = self._database.read(lambda txn: txn.get("bodies", bytes.fromhex(digest)))
-        if packed is None:
-            raise FormatError(f"body {digest[:12]} is missing from the store")
-        return list(accumulate(unpack(packed, _NUMBERS, f"body {digest[:12]} in the store")))
+        return self._database.read(lambda txn: piece_numbers(txn, digest))
 
     def _join(self, numbers: list[int], tail: bytes) -> Iterator[bytes]:
         for batch in batched(numbers, 64):

@@ -2,9 +2,12 @@
 
 import os
 import struct
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
+from itertools import islice
 from pathlib import Path
 
 import lmdb
@@ -13,9 +16,16 @@ from .._errors import FormatError, StoreError
 
 FORMAT_VERSION = 1
 
-_TABLES = ("meta", "runs", "ids", "names", "events", "spool", "bodies", "pieces", "piece_ids")
+TABLES = ("meta", "runs", "ids", "names", "events", "spool", "bodies", "pieces", "piece_ids")
 # A huge map fails under `ulimit -v`, so it starts small and doubles.
 _FIRST_MAP_SIZE = 32 * 2**20
+#: Reads every page that is in use.
+_WALK = """
+import lmdb, os, resource, sys
+resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+env = lmdb.open(sys.argv[1], readonly=True, max_dbs=32, lib_version=0)
+env.copyfd(os.open(os.devnull, os.O_WRONLY), compact=True)
+"""
 
 
 def key(*numbers: int) -> bytes:
@@ -45,9 +55,16 @@ class Transaction:
         cursor.put(key(place), value, append=True)
         return place
 
-    def scan(self, table: str, prefix: bytes = b"") -> Iterator[tuple[bytes, bytes]]:
+    def extend(self, table: str, entries: list[tuple[bytes, bytes]]) -> None:
+        """Their keys are in order, and after all that the table has. That fills its pages."""
+        self._txn.cursor(self._tables[table]).putmulti(entries, append=table != "meta")
+
+    def delete(self, table: str, key: bytes) -> None:
+        self._txn.delete(key, db=self._tables[table])
+
+    def scan(self, table: str, prefix: bytes = b"", *, start: bytes = b"") -> Iterator[tuple[bytes, bytes]]:
         cursor = self._txn.cursor(self._tables[table])
-        found = cursor.set_range(prefix)
+        found = cursor.set_range(start or prefix)
         while found and cursor.key().startswith(prefix):
             yield cursor.item()
             found = cursor.next()
@@ -65,6 +82,7 @@ class Transaction:
 class Database:
     def __init__(self, folder: Path, *, writable: bool) -> None:
         self.folder = folder
+        self._file = folder / "data.mdb"
         # Resizing the map invalidates every open transaction, so this process has one at a time.
         self._lock = threading.Lock()
         try:
@@ -75,7 +93,7 @@ class Database:
             raise self._failure("open", error) from None
         try:
             self._check_length()
-            _keep_from_children(folder / "data.mdb")
+            _keep_from_children(self._file)
             self._tables = self._retry(lambda: self._open_tables(writable), "open")
             if writable:
                 self._env.reader_check()
@@ -90,12 +108,27 @@ class Database:
         """Commit `work` durably. It is run again if the map has to grow, so it may change nothing else."""
         return self._retry(lambda: self._transact(work, write=True), "write to")
 
+    def batches(self, table: str, size: int) -> Iterator[list[tuple[bytes, bytes]]]:
+        """All of a table, with no transaction held between one batch and the next."""
+
+        def read(start: bytes, txn: Transaction) -> list[tuple[bytes, bytes]]:
+            return list(islice(txn.scan(table, start=start), size))
+
+        start = b""
+        while entries := self.read(partial(read, start)):
+            yield entries
+            start = entries[-1][0] + b"\0"
+
     def close(self) -> None:
-        self._env.close()
+        with self._lock:
+            self._env.close()
 
     def _transact[T](self, work: Callable[[Transaction], T], *, write: bool) -> T:
         with self._env.begin(write=write) as txn:
-            return work(Transaction(txn, self._tables))
+            result = work(Transaction(txn, self._tables))
+        if write:
+            self._fill_out()
+        return result
 
     def _retry[T](self, attempt: Callable[[], T], verb: str) -> T:
         with self._lock:
@@ -113,7 +146,7 @@ class Database:
     def _open_tables(self, writable: bool) -> "dict[str, lmdb._Database]":
         if writable and not self._env.stat()["entries"]:
             with self._env.begin(write=True) as txn:
-                tables = {name: self._env.open_db(name.encode(), txn) for name in _TABLES}
+                tables = {name: self._env.open_db(name.encode(), txn) for name in TABLES}
                 txn.put(b"format", b"%d" % FORMAT_VERSION, db=tables["meta"], overwrite=False)
         meta = self._env.open_db(b"meta", create=False)
         with self._env.begin() as txn:
@@ -123,13 +156,29 @@ class Database:
                 f"the store {self.folder} has format version {version}, and this release reads version "
                 f"{FORMAT_VERSION}: upgrade Tapeline"
             )
-        return {name: self._env.open_db(name.encode(), create=False) for name in _TABLES}
+        return {name: self._env.open_db(name.encode(), create=False) for name in TABLES}
 
     def _check_length(self) -> None:
-        # Reading a mapped page that is past the end of its file kills the process with SIGBUS.
-        needed = (self._env.info()["last_pgno"] + 1) * self._env.stat()["psize"]
-        if (self.folder / "data.mdb").stat().st_size < needed:
-            raise FormatError(f"the store {self.folder} is damaged: data.mdb is cut short")
+        """Reading a mapped page that is past the end of its file kills the process with SIGBUS.
+
+        A short file is whole if the pages that it lacks are free ones. Another process can find that out.
+        """
+        if self._missing() > 0:
+            import subprocess
+
+            walk = [sys.executable, "-c", _WALK, self.folder]
+            if subprocess.run(walk, stdin=subprocess.DEVNULL, capture_output=True).returncode:
+                raise FormatError(f"the store {self.folder} is damaged: data.mdb is cut short")
+
+    def _fill_out(self) -> None:
+        """LMDB does not write a page that one transaction took and freed, even the last of the file."""
+        with suppress(OSError, lmdb.Error):
+            if self._missing() > 0:
+                with self._env.begin(write=True):  # so that no other process is writing
+                    os.truncate(self._file, self._file.stat().st_size + max(self._missing(), 0))
+
+    def _missing(self) -> int:
+        return (self._env.info()["last_pgno"] + 1) * self._env.stat()["psize"] - self._file.stat().st_size
 
     def _failure(self, verb: str, error: lmdb.Error) -> StoreError:
         cause = str(error).removeprefix(f"{self.folder}: ")

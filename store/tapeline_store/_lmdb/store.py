@@ -1,21 +1,25 @@
 """The store's runs: starting, adding, finding and loading them."""
 
-import fcntl
-import os
-from contextlib import suppress
+from contextlib import ExitStack, closing, suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Self
 
-import msgspec
 from msgspec.structs import replace
 
-from .._errors import FormatError, StoreError, TapelineError
+from .._errors import FormatError, NoSuchRun, StoreError, TapelineError
 from .._events import Chunk, End, Event, Request
+from .._files import locked
 from .._run import Run, RunInfo
-from .blobs import StoredBodies, pack, put_body, unpack
+from . import catalog
+from .blobs import StoredBodies, pack, put_parts, unpack
+from .catalog import Marker, Shipping
+from .committer import Committer
 from .database import Database, Transaction, key, number
 from .records import BATCH, SPOOLED, Batch
 from .writer import RunWriter
+
+type _Entries = list[tuple[bytes, bytes]]
 
 
 class Store:
@@ -27,7 +31,10 @@ class Store:
             prepare(folder)
         elif not self.exists(folder):
             raise StoreError(f"there is no store at {folder}: record a run, or name one with --store")
-        self._database = Database(folder, writable=writable)
+        with ExitStack() as stack:
+            stack.enter_context(locked(folder, shared=True))  # compacting swaps the file
+            self.database = stack.enter_context(closing(Database(folder, writable=writable)))
+            self._stack = stack.pop_all()
 
     @staticmethod
     def exists(folder: Path) -> bool:
@@ -37,62 +44,67 @@ class Store:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._database.close()
+        self._stack.close()
+
+    @cached_property
+    def committer(self) -> Committer:
+        committer = Committer(self.database)
+        self._stack.callback(committer.stop)
+        return committer
+
+    def writer(self, info: RunInfo, *, ship: bool = False) -> RunWriter:
+        """For a new run, which the store has from its first commit."""
+        return RunWriter(self.committer, Marker(self.folder, info.id), info, ship=ship)
 
     def start(self, info: RunInfo) -> RunWriter:
-        # The lock goes when its process does, however that happens. It is how a cut run is known.
-        marker = self._marker(info)
+        """As `writer`, once the store has shown that it takes the run."""
+        writer = self.writer(info)
         try:
-            lock = os.open(marker, os.O_CREAT | os.O_WRONLY, 0o600)
-            fcntl.flock(lock, fcntl.LOCK_EX)
-        except OSError as error:
-            raise StoreError(f"cannot write to the store {self.folder}: {error.strerror}") from None
-
-        def release() -> None:
-            marker.unlink(missing_ok=True)
-            os.close(lock)
-
-        info = replace(info, state="recording")
-        try:
-            place = self._database.write(lambda txn: _register(txn, info))
+            writer.flush().result()
         except StoreError:
-            release()
-            raise
-        return RunWriter(self._database, place, info, release)
+            writer.close()
+        return writer
 
-    def add(self, run: Run) -> None:
-        """Keep a run that is in memory: all of it or none."""
+    def add(self, run: Run, shipping: Shipping | None = None) -> None:
+        """Keep a run that is not in this store: all of it or none."""
 
         def put(txn: Transaction) -> None:
-            place = _register(txn, run.info)
-            for step in run.steps:
-                for name in (
-                    step.request.body,
-                    step.end.body,
-                    step.end.wire,
-                    *(one.body for one in step.messages),
-                ):
-                    put_body(txn, name, run.body(name))
+            if catalog.place_of(txn, run.info.id):
+                raise StoreError(f"the store {self.folder} already has run {run.info.id}")
+            place = catalog.register(txn, run.info)
+            for name in run.digests():
+                put_parts(txn, name, run.bodies.read(name))
             txn.put("events", key(place, 1), pack(Batch(list(run.events))))
+            catalog.set_shipping(txn, run.info.id, shipping)
 
-        self._database.write(put)
+        self.database.write(put)
 
     def runs(self) -> list[RunInfo]:
         """Oldest first."""
-        places = self._database.read(lambda txn: [number(place) for place, _ in txn.scan("runs")])
-        return [self._info(place) for place in places]
+        infos = self.database.read(
+            lambda txn: [catalog.info_at(txn, number(place)) for place, _ in txn.scan("runs")]
+        )
+        return [self._as_it_is(info) for info in infos]
 
     def has(self, run_id: str) -> bool:
-        return self._database.read(lambda txn: txn.get("ids", run_id.encode())) is not None
+        return self.database.read(lambda txn: catalog.place_of(txn, run_id)) is not None
+
+    def info(self, reference: str) -> RunInfo:
+        """`last`, a name (its newest run), or the start of an id."""
+        return self._as_it_is(
+            self.database.read(lambda txn: catalog.info_at(txn, self._find(txn, reference)))
+        )
 
     def load(self, reference: str) -> Run:
-        """`last`, a name (its newest run), or the start of an id. A run may still be recording."""
-        place = self._database.read(lambda txn: self._find(txn, reference))
-        info = self._info(place)
-        batches, spool = self._database.read(
-            lambda txn: (list(txn.scan("events", key(place))), list(txn.scan("spool", key(place))))
-        )
-        bodies = StoredBodies(self._database)
+        """By the same references as `info`. A run may still be recording."""
+        info = self.info(reference)
+
+        def read(txn: Transaction) -> tuple[_Entries, _Entries]:
+            place = key(self._place(txn, info.id))
+            return list(txn.scan("events", place)), list(txn.scan("spool", place))
+
+        batches, spool = self.database.read(read)
+        bodies = StoredBodies(self.database)
         try:
             events = _join([unpack(value, BATCH, "its log") for _, value in batches])
             _end_open_steps(events, spool, bodies)
@@ -103,12 +115,42 @@ class Store:
             raise FormatError(f"run {info.label} in the store is damaged: {error}") from None
         return run
 
+    def set_tier(self, run_id: str, tier: str) -> None:
+        def put(txn: Transaction) -> None:
+            place = self._place(txn, run_id)
+            catalog.put_info(txn, place, replace(catalog.info_at(txn, place), tier=tier))
+            if catalog.shipping(txn, run_id) == "sent":
+                catalog.set_shipping(txn, run_id, "retiered")
+
+        self.database.write(put)
+
+    def outbox(self) -> list[str]:
+        return self.database.read(catalog.outbox)
+
+    def shipping(self, run_id: str) -> Shipping | None:
+        return self.database.read(lambda txn: catalog.shipping(txn, run_id))
+
+    def mark_sent(self, info: RunInfo) -> None:
+        """Object storage has the run, and has heard of this tier."""
+
+        def put(txn: Transaction) -> None:
+            if place := catalog.place_of(txn, info.id):
+                same = catalog.info_at(txn, place).tier == info.tier
+                catalog.set_shipping(txn, info.id, "sent" if same else "retiered")
+
+        self.database.write(put)
+
+    def _place(self, txn: Transaction, run_id: str) -> int:
+        if not (place := catalog.place_of(txn, run_id)):
+            raise NoSuchRun(f"run {run_id[:8]} has been deleted from {self.folder}")
+        return place
+
     def _find(self, txn: Transaction, reference: str) -> int:
         wanted = reference.encode(errors="replace")[:400]
         if reference == "last":
             if last := txn.last("runs"):
                 return number(last)
-            raise TapelineError(f"the store {self.folder} holds no runs")
+            raise NoSuchRun(f"the store {self.folder} holds no runs")
         if named := [number(name) for name, _ in txn.scan("names", wanted + b"\0")]:
             return named[-1]
         found = [number(place) for _, place in txn.scan("ids", wanted)] if wanted else []
@@ -117,35 +159,15 @@ class Store:
                 f"{len(found)} runs have an id that begins with {reference!r}: give more of it"
             )
         if not found:
-            raise TapelineError(f"no run {reference!r} in {self.folder}: `tapeline runs` lists them")
+            raise NoSuchRun(f"no run {reference!r} in {self.folder}: `tapeline runs` lists them")
         return found[0]
 
-    def _info(self, place: int) -> RunInfo:
-        def read() -> RunInfo:
-            try:
-                stored = self._database.read(lambda txn: txn.get("runs", key(place)))
-                return msgspec.json.decode(stored or b"", type=RunInfo)
-            except (msgspec.DecodeError, UnicodeError) as error:
-                raise FormatError(f"entry {place} in the store's list of runs is damaged: {error}") from None
-
-        info = read()
-        if info.state == "recording" and not self._is_live(info):
-            info = read()  # it may have closed between the two looks
-            return replace(info, state="cut") if info.state == "recording" else info
-        return info
-
-    def _marker(self, info: RunInfo) -> Path:
-        return self.folder / f"{info.id}.live"
-
-    def _is_live(self, info: RunInfo) -> bool:
-        try:
-            with self._marker(info).open() as marker:
-                fcntl.flock(marker, fcntl.LOCK_SH | fcntl.LOCK_NB)
-        except BlockingIOError:
-            return True
-        except FileNotFoundError:
-            pass
-        return False
+    def _as_it_is(self, info: RunInfo) -> RunInfo:
+        if info.state != "recording" or Marker(self.folder, info.id).is_held():
+            return info
+        with suppress(NoSuchRun):  # it may have closed between the two looks
+            info = self.database.read(lambda txn: catalog.info_at(txn, self._place(txn, info.id)))
+        return replace(info, state="cut") if info.state == "recording" else info
 
 
 def prepare(folder: Path) -> None:
@@ -161,14 +183,6 @@ def prepare(folder: Path) -> None:
         raise StoreError(f"cannot create the store {folder}: {error.strerror}") from None
 
 
-def _register(txn: Transaction, info: RunInfo) -> int:
-    place = txn.append("runs", msgspec.json.encode(info))
-    txn.put("ids", info.id.encode(), key(place))
-    if info.name:
-        txn.put("names", info.name.encode() + b"\0" + key(place), b"")
-    return place
-
-
 def _join(batches: list[Batch]) -> list[Event]:
     sizes = {seq: size for batch in batches for seq, size in batch.sizes.items()}
     return [
@@ -178,7 +192,7 @@ def _join(batches: list[Batch]) -> list[Event]:
     ]
 
 
-def _end_open_steps(events: list[Event], spool: list[tuple[bytes, bytes]], bodies: StoredBodies) -> None:
+def _end_open_steps(events: list[Event], spool: _Entries, bodies: StoredBodies) -> None:
     """Give each step of a live or cut run an `open` end, with as much of its body as was kept."""
     ended = {event.step for event in events if isinstance(event, End)}
     unfinished: dict[int, tuple[list[int], bytearray]] = {

@@ -1,23 +1,21 @@
-"""Appends a run's events to the store from a thread of its own, many to a commit."""
+"""Gathers a run's events for the committer. No method here waits for the disk, but `close`."""
 
 import hashlib
-import threading
-from collections.abc import Callable
 from concurrent.futures import Future
+from contextlib import suppress
 from dataclasses import dataclass, field
 
-import msgspec
 from msgspec.structs import replace
 
 from .._errors import StoreError
 from .._events import Chunk, End, Event, Message, Request
 from .._run import RunInfo, digest
+from . import catalog
 from .blobs import pack, put_body, put_pieces
-from .database import Database, Transaction, key
+from .committer import Committer
+from .database import Transaction, key
 from .records import Batch, Spooled
 
-#: An event that nobody waits for is committed within about this many seconds.
-_COMMIT_INTERVAL = 0.04
 #: An open response is cut into pieces whenever this much of it has gathered.
 _SPOOL_LIMIT = 2**20
 
@@ -31,6 +29,8 @@ class _Pending:
     streamed: dict[int, bytearray] = field(default_factory=dict)
     waiters: list[Future[None]] = field(default_factory=list)
     size: int = 0
+    #: Fields of the run's entry that are to change.
+    facts: dict[str, object] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -39,23 +39,33 @@ class _OpenBody:
     tail: bytes = b""
 
 
-class RunWriter:
-    """A `Log` in the store. After a failed commit it takes nothing more, so the log has no gaps."""
+@dataclass(frozen=True)
+class _Stored:
+    """What the store holds of the run."""
 
-    def __init__(self, database: Database, place: int, info: RunInfo, release: Callable[[], None]) -> None:
-        self.info = info
-        self._database = database
-        self._place = place
-        self._release = release
-        self._failure: StoreError | None = None
-        self._pending = _Pending()
+    info: RunInfo
+    place: int = 0
+    commits: int = 0
+    open: dict[int, _OpenBody] = field(default_factory=dict)
+    #: Someone has set the tier from outside, which no rule undoes.
+    tier_is_fixed: bool = False
+
+
+class RunWriter:
+    """A `Log` in the store. After a failure it takes nothing more, so the log has no gaps."""
+
+    def __init__(self, committer: Committer, marker: catalog.Marker, info: RunInfo, *, ship: bool) -> None:
+        self.failure: StoreError | None = None
+        self._committer = committer
+        self._marker = marker
+        self._ship = ship
+        self._stored = self._storing = _Stored(replace(info, state="recording"))
+        self._pending, self._taken = _Pending(), _Pending()
         self._checksums: dict[int, hashlib._Hash] = {}
-        self._open: dict[int, _OpenBody] = {}
-        self._commits = 0
-        self._closing = False
-        self._changed = threading.Condition()
-        self._thread = threading.Thread(target=self._work, name="tapeline-store", daemon=True)
-        self._thread.start()
+
+    @property
+    def info(self) -> RunInfo:
+        return self._stored.info
 
     @property
     def backlog(self) -> int:
@@ -69,116 +79,131 @@ class RunWriter:
         elif isinstance(event, End):
             checksum = self._checksums.pop(event.step, None)
             event = replace(event, body=checksum.hexdigest() if checksum else "", wire=name)
-        with self._changed:
-            self._raise_failure()
-            self._pending.batch.events.append(event)
-            self._pending.bodies[name] = content
-            self._pending.size += len(content)
+        with self._committer.lock:
+            pending = self._gather()
+            pending.batch.events.append(event)
+            pending.bodies[name] = content
+            pending.size += len(content)
 
     def attach(self, chunk: Chunk, data: bytes) -> None:
         if not data:
             return
         self._checksums.setdefault(chunk.step, hashlib.sha256()).update(data)
-        with self._changed:
-            self._raise_failure()
-            self._pending.batch.sizes[chunk.seq] = len(data)
-            self._pending.streamed.setdefault(chunk.step, bytearray()).extend(data)
-            self._pending.size += len(data)
+        with self._committer.lock:
+            pending = self._gather()
+            pending.batch.sizes[chunk.seq] = len(data)
+            pending.streamed.setdefault(chunk.step, bytearray()).extend(data)
+            pending.size += len(data)
+
+    def retier(self, tier: str) -> None:
+        with self._committer.lock:
+            self._gather().facts["tier"] = tier
 
     def flush(self) -> Future[None]:
         """Resolves when everything appended so far is on disk."""
+        with self._committer.lock:
+            self.check()
+            return self._wait()
+
+    def check(self) -> None:
+        if self.failure:
+            raise StoreError(str(self.failure))
+
+    def give_up(self, failure: StoreError) -> None:
+        """Take nothing more. What has been taken is still committed."""
+        self.failure = self.failure or failure
+
+    def finish(self, *, whole: bool = True, **facts: object) -> Future[None]:
+        """Resolves when the rest is committed and the run is marked. If that fails, it can be tried again."""
+        with self._committer.lock:
+            self._pending.facts.update(facts, state="closed" if whole and not self.failure else "incomplete")
+            return self._wait()
+
+    def close(self, *, whole: bool = True, **facts: object) -> None:
+        """If the store cannot take even the mark, the run reads as cut."""
+        for _ in ("with the last events", "alone"):
+            if self.info.state == "recording":
+                with suppress(StoreError):
+                    self.finish(whole=whole, **facts).result()
+        self.release()
+        self.check()
+
+    def release(self) -> None:
+        """Stop trying to mark the run."""
+        self._marker.release()
+
+    def _gather(self) -> _Pending:
+        self.check()
+        self._committer.add(self)
+        return self._pending
+
+    def _wait(self) -> Future[None]:
         done: Future[None] = Future()
         done.set_running_or_notify_cancel()
-        with self._changed:
-            self._raise_failure()
-            self._pending.waiters.append(done)
-            self._changed.notify()
+        self._pending.waiters.append(done)
+        self._committer.add(self, urgent=True)
         return done
 
-    def close(
-        self,
-        *,
-        exit_code: int | None,
-        own_ports: tuple[int, ...] = (),
-        unsettled: int = 0,
-        whole: bool = True,
-    ) -> None:
-        """Commit the rest and mark the run. If the store cannot take even the mark, the run reads as cut."""
-        with self._changed:
-            self._closing = True
-            self._changed.notify()
-        self._thread.join()
-        whole = whole and self._failure is None
-        self.info = replace(
-            self.info,
-            state="closed" if whole else "incomplete",
-            exit_code=exit_code,
-            own_ports=own_ports,
-            unsettled=unsettled,
-        )
-        try:
-            self._database.write(lambda txn: self._put_info(txn, self.info))
-        finally:
-            self._release()
-        self._raise_failure()
+    def take(self) -> None:
+        self._taken, self._pending = self._pending, _Pending()
 
-    def _raise_failure(self) -> None:
-        if self._failure:
-            raise StoreError(str(self._failure))
+    def put(self, txn: Transaction) -> None:
+        stored, taken = self._stored, self._taken
+        if not stored.place:
+            self._marker.hold()
+            stored = _Stored(stored.info, catalog.register(txn, stored.info))
+            catalog.set_shipping(txn, stored.info.id, "due" if self._ship else None)
+        self._storing = self._put_taken(txn, stored) if taken.facts or taken.batch != Batch() else stored
 
-    def _work(self) -> None:
-        closing = False
-        while not closing and not self._failure:
-            with self._changed:
-                if not self._pending.waiters and not self._closing:
-                    self._changed.wait(_COMMIT_INTERVAL)
-                pending, self._pending, closing = self._pending, _Pending(), self._closing
-            try:
-                self._commit(pending)
-            except Exception as error:
-                with self._changed:
-                    self._failure = StoreError(str(error))
-                    for waiter in pending.waiters + self._pending.waiters:
-                        waiter.set_exception(self._failure)
+    def settle(self, failure: StoreError | None) -> None:
+        waiters, self._taken = self._taken.waiters, _Pending()
+        if failure:
+            with self._committer.lock:
+                self.give_up(failure)
+                waiters += self._pending.waiters
+                self._pending = _Pending()
+        else:
+            self._stored = self._storing
+            if self.info.state != "recording":
+                self._marker.release()
+        for waiter in waiters:
+            if failure:
+                waiter.set_exception(failure)
             else:
-                for waiter in pending.waiters:
-                    waiter.set_result(None)
+                waiter.set_result(None)
 
-    def _commit(self, pending: _Pending) -> None:
-        events = pending.batch.events
-        if not events and not pending.batch.sizes:
-            return
-        self._commits += 1
-        steps = self.info.steps + sum(isinstance(event, Request) for event in events)
-        info = replace(self.info, steps=steps, duration=events[-1].t if events else self.info.duration)
+    def _put_taken(self, txn: Transaction, stored: _Stored) -> _Stored:
+        taken, place, commit = self._taken, stored.place, stored.commits + 1
+        events, bodies = taken.batch.events, dict(stored.open)
+        for name, content in taken.bodies.items():
+            put_body(txn, name, content)
         ends = {event.step: event for event in events if isinstance(event, End)}
+        for step, end in ends.items():
+            body = bodies.pop(step, _OpenBody())
+            put_body(txn, end.body, body.tail + taken.streamed.get(step, b""), body.pieces)
+            txn.clear("spool", key(place, step))
+        for step, data in taken.streamed.items():
+            if step not in ends:
+                bodies[step] = _spool(txn, (place, step, commit), bodies.get(step, _OpenBody()), bytes(data))
+        if events or taken.batch.sizes:
+            txn.put("events", key(place, commit), pack(taken.batch))
+        info = replace(
+            stored.info,
+            steps=stored.info.steps + sum(isinstance(event, Request) for event in events),
+            duration=events[-1].t if events else stored.info.duration,
+            **taken.facts,
+        )
+        tier = catalog.info_at(txn, place).tier
+        is_fixed = stored.tier_is_fixed or tier != stored.info.tier
+        catalog.put_info(txn, place, info := replace(info, tier=tier) if is_fixed else info)
+        return _Stored(info, place, commit, bodies, is_fixed)
 
-        def put(txn: Transaction) -> dict[int, _OpenBody]:
-            for name, content in pending.bodies.items():
-                put_body(txn, name, content)
-            for step, end in ends.items():
-                body = self._open.get(step, _OpenBody())
-                put_body(txn, end.body, body.tail + pending.streamed.get(step, b""), body.pieces)
-                txn.clear("spool", key(self._place, step))
-            txn.put("events", key(self._place, self._commits), pack(pending.batch))
-            self._put_info(txn, info)
-            streamed = pending.streamed.items()
-            return {step: self._spool(txn, step, bytes(data)) for step, data in streamed if step not in ends}
 
-        self._open.update(self._database.write(put))
-        self.info = info
-        for step in ends:
-            self._open.pop(step, None)
-
-    def _spool(self, txn: Transaction, step: int, data: bytes) -> _OpenBody:
-        body = self._open.get(step, _OpenBody())
-        body, part = _OpenBody(body.pieces, body.tail + data), Spooled(data=data)
-        if len(body.tail) > _SPOOL_LIMIT:
-            body = _OpenBody((*body.pieces, *put_pieces(txn, body.tail, bulk=True)))
-            part = Spooled(pieces=list(body.pieces))
-            txn.clear("spool", key(self._place, step))
-        txn.put("spool", key(self._place, step, self._commits), pack(part))
-        return body
-
-    def _put_info(self, txn: Transaction, info: RunInfo) -> None:
-        txn.put("runs", key(self._place), msgspec.json.encode(info))
+def _spool(txn: Transaction, name: tuple[int, int, int], body: _OpenBody, data: bytes) -> _OpenBody:
+    body, part = _OpenBody(body.pieces, body.tail + data), Spooled(data=data)
+    if len(body.tail) > _SPOOL_LIMIT:
+        body = _OpenBody((*body.pieces, *put_pieces(txn, body.tail, bulk=True)))
+        part = Spooled(pieces=list(body.pieces))
+        txn.clear("spool", key(*name[:2]))
+    txn.put("spool", key(*name), pack(part))
+    return body

@@ -1,0 +1,19 @@
+# Your agent, pointed at the service `proxy`. record.yaml and replay.yaml both extend it.
+services:
+  agent:
+    image: ${AGENT_IMAGE:?name the image of your agent}
+    environment:
+      HTTPS_PROXY: &proxy http://agent:${PROXY_PASSWORD}@proxy:7410
+      https_proxy: *proxy
+      HTTP_PROXY: *proxy
+      http_proxy: *proxy
+      TAPELINE_URL: *proxy
+      NO_PROXY: localhost,127.0.0.1
+      no_proxy: localhost,127.0.0.1
+      NODE_USE_ENV_PROXY: "1"
+      SSL_CERT_FILE: &roots /shared/roots.pem
+      REQUESTS_CA_BUNDLE: *roots
+      CURL_CA_BUNDLE: *roots
+      AWS_CA_BUNDLE: *roots
+      NODE_EXTRA_CA_CERTS: *roots
+    volumes: [shared:/shared:ro]

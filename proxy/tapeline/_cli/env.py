@@ -1,0 +1,73 @@
+"""`env`."""
+
+import shlex
+from pathlib import Path
+from urllib.parse import quote, urlsplit
+
+import click
+
+from tapeline_store._errors import TapelineError
+
+from .common import print_json, store_folder, store_option
+from .serve import DEFAULT_LISTEN, load_users, users_option
+
+#: A proxy on another machine cannot reach these for the client.
+_OWN = "localhost,127.0.0.1,::1"
+_METADATA = "169.254.169.254,169.254.170.2,169.254.170.23,metadata.google.internal"
+
+
+@click.command()
+@click.option("--user", metavar="NAME", help="The proxy user. Without passwords, it only names the run.")
+@click.option("--url", metavar="URL", help="The proxy as the client reaches it. Default: the store's server.")
+@click.option(
+    "--bundle",
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    help="Write the client's roots here. Default: in the store.",
+)
+@click.option(
+    "--format", "form", type=click.Choice(["sh", "dotenv", "json"]), default="sh", show_default=True
+)
+@users_option
+@store_option
+def env(user: str | None, url: str | None, bundle: Path | None, form: str, users: Path | None) -> None:
+    """Print the variables that point a client at `serve`.
+
+    \b
+      eval "$(tapeline env)"
+    """
+    from tapeline_addons._endpoints import is_loopback
+
+    from .._launcher.environment import pointing_at
+    from .._serving.notice import Notice
+    from .._serving.roots import kept_root
+
+    store, known = store_folder(), load_users(users)
+    notice = Notice.read(store) or Notice(
+        "record", f"http://{DEFAULT_LISTEN}", "", bool(known), kept_root(store).pem.decode()
+    )
+    try:
+        proxy = urlsplit(url if url and "://" in url else f"http://{url}" if url else notice.proxy)
+        if proxy.scheme != "http" or not (proxy.hostname and proxy.port) or proxy.username:
+            raise ValueError
+    except ValueError:
+        raise click.BadParameter("write it as http://HOST:PORT", param_hint="--url") from None
+    login = ""
+    if notice.needs_login:
+        if not known:
+            raise TapelineError(
+                "the server asks for a password: give its --users FILE, or set TAPELINE_USERS"
+            )
+        user = user or (next(iter(known.passwords)) if len(known.passwords) == 1 else "")
+        if user not in known.passwords:
+            raise TapelineError(f"name one of the server's users with --user: {', '.join(known.passwords)}")
+    if user:
+        login = f"{quote(user, safe='')}:{quote(known.passwords.get(user, 'none'), safe='')}@"
+    records = notice.mode == "record"
+    notice.write_bundle(bundle := (bundle or store / f"{notice.mode}-roots.pem").absolute())
+    around = "" if is_loopback(proxy.hostname) else f"{_OWN},{_METADATA}" if records else _OWN
+    variables = pointing_at(f"http://{login}{proxy.netloc}", bundle, around)
+    if form == "json":
+        print_json(variables)
+    for name, value in variables.items() if form != "json" else ():
+        click.echo(f"export {name}={shlex.quote(value)}" if form == "sh" else f"{name}={value}")

@@ -1,0 +1,126 @@
+"""`tier` and `gc`."""
+
+from collections.abc import Iterable
+from functools import partial
+from typing import TYPE_CHECKING
+
+import click
+
+from tapeline_store._errors import FormatError, NoSuchRun, TapelineError
+
+from .._words import count, inert, say, size
+from .common import is_tape, load_settings, open_store, store_folder, store_option
+from .remote import find_remote, need_remote, remote_option, remote_switch
+
+if TYPE_CHECKING:
+    from tapeline_addons._retention import Retention
+    from tapeline_store._run import RunInfo
+
+
+@click.command()
+@click.argument("reference", metavar="RUN")
+@click.argument("name", metavar="TIER")
+@remote_option("Where the run may also be.")
+@store_option
+def tier(reference: str, name: str, remote: str | None) -> None:
+    """Move a run to a tier, such as routine, baseline or incident: in the store and in object storage."""
+    from tapeline_addons._retention import Retention
+    from tapeline_store._lmdb.store import Store
+    from tapeline_store._run import check_tier
+
+    if is_tape(reference):
+        raise TapelineError("a tape is a file, and never expires. `tapeline import` adds it to the store.")
+    keep, name, archive = Retention(load_settings().retention).keep, check_tier(name), find_remote(remote)
+    store = open_store(writable=True) if Store.exists(store_folder()) else None
+    lasts = "never expires" if keep.get(name, "never") == "never" else f"is kept for {keep[name]}"
+    lasts += "" if name in keep else ", since [retention.keep] does not name it"
+    try:
+        info = (store or open_store()).info(reference) if store or not archive else None
+    except NoSuchRun:
+        if not archive:
+            raise
+        info = None
+    if store and info:
+        store.set_tier(info.id, name)
+        say(f"run {info.label} is now in the tier {name}, which {lasts}")
+    if archive and (there := archive.manifest(info) if info else archive.find(reference)):
+        archive.set_tier(there, name)
+        if store and info:
+            store.mark_sent(store.info(info.id))
+        say(
+            f"so is its copy in {archive.name}"
+            if info
+            else f"run {there.run.label} in {archive.name} is now in the tier {name}, which {lasts}"
+        )
+    elif store and info and store.shipping(info.id) == "retiered":
+        say("its copy in object storage keeps the old tier until the next `tapeline push`")
+
+
+@click.command()
+@click.option("--dry-run", is_flag=True, help="Say what would go, and change nothing.")
+@click.option(
+    "--delete",
+    "named",
+    metavar="RUN",
+    multiple=True,
+    help="Delete this run, and leave those that have expired.",
+)
+@click.option("--compact", is_flag=True, help="Then return the room to the disk, and erase what was deleted.")
+@remote_switch("Work on object storage, and not on the store.")
+@store_option
+def gc(dry_run: bool, named: tuple[str, ...], compact: bool, remote: str | None) -> int:
+    """Delete the runs that have outlived their tier, and free the bodies that no run uses."""
+    from tapeline_addons._retention import Retention
+
+    if compact and (dry_run or remote is not None):
+        raise click.UsageError("--compact goes with neither --dry-run nor --remote")
+    retention = Retention(load_settings().retention)
+    if remote is not None:
+        return _collect_remote(remote, retention, named, dry_run)
+    _collect(retention, named, dry_run, compact)
+    return 0
+
+
+def _collect(retention: "Retention", named: tuple[str, ...], dry_run: bool, compacts: bool) -> None:
+    from tapeline_store._lmdb.store import Store
+    from tapeline_store._lmdb.upkeep import collect, compact
+    from tapeline_store._run import now
+
+    folder = store_folder()
+    with Store(folder, writable=Store.exists(folder) and not dry_run) as store:
+        infos = [store.info(reference) for reference in named]
+        if live := [info.label for info in infos if info.state == "recording"]:
+            raise TapelineError(f"run {live[0]} is still being recorded")
+        expired = (lambda *_: False) if named else partial(retention.has_expired, now())
+        done = collect(store, expired, frozenset(info.id for info in infos), dry_run=dry_run)
+    freed = f"{'would free' if dry_run else 'freed'} {size(done.freed)}"
+    say(f"{_list(done.deleted, dry_run)}, and {freed} for new runs")
+    if done.unshipped:
+        say(f"kept {count(len(done.unshipped), 'expired run')} that `tapeline push` has yet to ship")
+    if compacts:
+        before, after = compact(folder)
+        say(f"compacted the store from {size(before)} to {size(after)}")
+
+
+def _collect_remote(url: str, retention: "Retention", named: tuple[str, ...], dry_run: bool) -> int:
+    from .._shipping import expire
+
+    archive = need_remote(url)
+    errors: list[FormatError] = []
+    doomed = [archive.find(reference) for reference in named]
+    for manifest in () if dry_run else doomed:
+        archive.delete(manifest)
+    gone = doomed or expire(archive, retention, errors.append, dry_run=dry_run)
+    say(f"{_list((manifest.run for manifest in gone), dry_run)} from {archive.name}")
+    for error in errors:
+        say(f"left as it is: {error}")
+    return int(bool(errors))
+
+
+def _list(infos: "Iterable[RunInfo]", dry_run: bool) -> str:
+    verb, number = "would delete" if dry_run else "deleted", 0
+    for info in infos:
+        number += 1
+        started = f"{info.started.astimezone():%Y-%m-%d %H:%M}"
+        click.echo(inert(f"{verb} {info.id[:8]} {started} {info.tier} {info.name}".rstrip()))
+    return f"{verb} {count(number, 'run')}"

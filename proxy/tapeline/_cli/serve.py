@@ -1,0 +1,268 @@
+"""`serve record`, `serve replay` and `serve verdict`."""
+
+import os
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import reduce
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from tapeline_store._errors import TapelineError
+
+from .._words import say
+from .common import (
+    DIVERGED,
+    json_option,
+    load_run,
+    load_settings,
+    open_store,
+    parsed,
+    print_json,
+    store_folder,
+    store_option,
+)
+from .remote import find_remote, remote_option
+from .vault import replay_secrets, writing_keys
+from .wrappers import order_option, speed_option
+
+if TYPE_CHECKING:
+    from tapeline_addons._serving.bases import Upstream
+    from tapeline_addons._serving.callers import Users
+    from tapeline_addons._settings import OnFailure, Order
+
+    from .._serving.site import Options
+    from .._sockets import Address
+
+DEFAULT_LISTEN = "127.0.0.1:7410"
+
+users_option = click.option(
+    "--users",
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    help="The proxy's users, as NAME:PASSWORD on each line. Default: the lines of $TAPELINE_USERS.",
+)
+
+
+def load_users(path: Path | None) -> "Users":
+    from tapeline_addons._serving.callers import Users
+    from tapeline_store._files import read_text
+
+    if path:
+        return Users.parse(read_text(path), str(path))
+    return Users.parse(text, "TAPELINE_USERS") if (text := os.environ.get("TAPELINE_USERS")) else Users({})
+
+
+def _address(text: str) -> "Address":
+    from .._sockets import Address
+
+    return Address.parse(text)
+
+
+def _base(text: str) -> "tuple[Address, Upstream]":
+    from tapeline_addons._serving.bases import Upstream
+
+    address, mark, url = text.partition("=")
+    if not mark:
+        raise ValueError("write it as PORT=URL, such as 7412=https://api.openai.com")
+    return _address(address), Upstream.parse(url)
+
+
+def _server_options[F: Callable[..., Any]](command: F) -> F:
+    file = click.Path(path_type=Path)
+    options = (
+        click.option(
+            "--listen",
+            type=parsed(_address),
+            default=DEFAULT_LISTEN,
+            metavar="HOST:PORT",
+            show_default=True,
+            help="The proxy.",
+        ),
+        click.option(
+            "--admin",
+            type=parsed(_address),
+            metavar="HOST:PORT",
+            help="Health and metrics. Default: the next port, on loopback.",
+        ),
+        click.option(
+            "--base-url",
+            "bases",
+            type=parsed(_base),
+            multiple=True,
+            metavar="[HOST:]PORT=URL",
+            help="Also listen in plain HTTP, as a base URL for this server.",
+        ),
+        users_option,
+        click.option(
+            "--ca",
+            type=file,
+            metavar="FILE",
+            help="An authority's PEM certificate. Default: the store's own.",
+        ),
+        click.option(
+            "--ca-key", type=file, metavar="FILE", help="Its private key, if that is not in the same file."
+        ),
+        click.option(
+            "--bundle", type=file, metavar="FILE", help="Write the roots that clients are to trust."
+        ),
+        store_option,
+    )
+    return reduce(lambda decorated, option: option(decorated), reversed(options), command)
+
+
+def _options(
+    listen: "Address",
+    admin: "Address | None",
+    bases: "tuple[tuple[Address, Upstream], ...]",
+    users: Path | None,
+    ca: Path | None,
+    ca_key: Path | None,
+    bundle: Path | None,
+) -> "Options":
+    from .._serving.roots import given_root, kept_root
+    from .._serving.site import Options
+
+    if ca_key and not ca:
+        raise click.UsageError("--ca-key goes with --ca")
+    root = given_root(ca, ca_key or ca) if ca else kept_root(store_folder())
+    return Options(listen, admin, bases, load_users(users), root, store_folder(), bundle)
+
+
+@click.group()
+@store_option
+def serve() -> None:
+    """Run the proxy as a server, for many clients at once."""
+
+
+@serve.command()
+@_server_options
+@remote_option("Ship closed runs to this object storage.")
+@click.option(
+    "--idle",
+    type=click.FloatRange(0.01, 1e6),
+    metavar="SECONDS",
+    help="Close a run that has been quiet this long. Default: 300.",
+)
+@click.option(
+    "--on-store-failure",
+    type=click.Choice(["forward", "refuse"]),
+    help="For what cannot be recorded. Default: forward.",
+)
+@click.option("--enforce-trust", is_flag=True, help="Refuse the writes of agents that are read-only.")
+@click.option("--gc", "collects", is_flag=True, help="Delete the store's expired runs, now and every hour.")
+def record(
+    remote: str | None,
+    idle: float | None,
+    on_store_failure: "OnFailure | None",
+    enforce_trust: bool,
+    collects: bool,
+    **where: Any,
+) -> None:
+    """Record every client's traffic, each run by itself, until stopped."""
+    import asyncio
+
+    from msgspec.structs import replace
+
+    from .._serving.recording import Recording
+    from .._serving.runs import Keys
+
+    settings, options = load_settings(), _options(**where)
+    flags = {"idle": idle, "on_store_failure": on_store_failure}
+    settings = replace(
+        settings, serve=replace(settings.serve, **{name: one for name, one in flags.items() if one})
+    )
+    if enforce_trust and not options.users:
+        raise TapelineError(
+            "--enforce-trust needs to know who is calling: give --users FILE or set TAPELINE_USERS"
+        )
+    store, archive = open_store(writable=True), find_remote(remote, create=True)
+    keys = Keys(*writing_keys(settings.mask), tuple(options.users.passwords.values()))
+
+    async def main() -> None:
+        with ExitStack() as stack:
+            await Recording(
+                stack,
+                options,
+                store,
+                settings,
+                keys,
+                archive,
+                enforces_trust=enforce_trust,
+                collects=collects,
+            ).run()
+
+    asyncio.run(main())
+
+
+@serve.command()
+@click.argument("references", metavar="RUN...", nargs=-1, required=True)
+@_server_options
+@order_option
+@speed_option
+def replay(references: tuple[str, ...], order: "Order | None", speed: float | None, **where: Any) -> None:
+    """Answer many clients from recorded runs, each from its own position, until stopped."""
+    import asyncio
+
+    from .._serving.replaying import Replaying
+
+    runs = {run.info.id: (run, replay_secrets(run)) for run in map(load_run, references)}
+    with ExitStack() as stack:
+        asyncio.run(
+            Replaying(stack, _options(**where), list(runs.values()), load_settings(), order, speed).run()
+        )
+
+
+@serve.command()
+@click.option("--client", metavar="NAME", help="Only this client. Default: all of them.")
+@click.option("--reset", is_flag=True, help="Then start over.")
+@click.option(
+    "--admin", metavar="URL", help="The server's admin address. Default: the last to use this store."
+)
+@users_option
+@json_option
+@store_option
+def verdict(client: str | None, reset: bool, admin: str | None, users: Path | None, as_json: bool) -> int:
+    """Ask a running `serve replay` how its clients have done. Exits with 65 if one diverged."""
+    import httpx
+    import msgspec
+
+    from tapeline_addons._divergence import Standing
+
+    from .._serving.notice import Notice
+    from .verdict import describe
+
+    if not (admin := admin or ((notice := Notice.read(store_folder())) and notice.admin) or None):
+        raise TapelineError(f"no server has used the store {store_folder()}: name one with --admin URL")
+    try:
+        response = httpx.request(
+            "POST" if reset else "GET",
+            f"{admin if '://' in admin else f'http://{admin}'}".rstrip("/")
+            + ("/reset" if reset else "/verdict"),
+            params={"client": client} if client else None,
+            auth=next(iter(load_users(users).passwords.items()), None),
+            trust_env=False,
+            timeout=60,
+        )
+        standing = msgspec.json.decode(response.content, type=Standing)
+    except (httpx.HTTPError, httpx.InvalidURL) as error:
+        raise TapelineError(f"cannot reach the server's admin address: {error}") from None
+    except (msgspec.DecodeError, UnicodeError):
+        hint = (
+            "give --users FILE or set TAPELINE_USERS"
+            if response.status_code == 401
+            else "is it `serve replay`?"
+        )
+        raise TapelineError(f"the server answered {response.status_code}, with no verdict: {hint}") from None
+    if as_json:
+        print_json(standing)
+    else:
+        for name, report in standing.clients.items():
+            for paragraph in describe(report):
+                say(f"{name}: {paragraph}")
+        for name, message in standing.errors.items():
+            say(f"{name}: {message}" if name else message)
+        if standing.unused and standing.clients:
+            say(f"note: no client played {', '.join(standing.unused)}")
+    return 0 if standing.verdict == "clean" else DIVERGED

@@ -1,0 +1,69 @@
+"""`trust`."""
+
+from datetime import timedelta
+
+import click
+
+from .._words import count, say
+from .common import json_option, load_settings, parsed, print_json, store_folder, store_option
+from .vault import reason_option, user_name
+
+
+def _duration(text: str) -> timedelta:
+    from tapeline_addons._units import duration
+
+    return duration(text)
+
+
+@click.command()
+@click.argument("agents", metavar="[AGENT]...", nargs=-1)
+@click.option(
+    "--grant", type=parsed(_duration), metavar="TIME", help="Let these agents write for a time, such as 2h."
+)
+@click.option("--revoke", is_flag=True, help="End their grants.")
+@reason_option("--reason", help="Why, to be kept with the grant.")
+@json_option
+@store_option
+def trust(
+    agents: tuple[str, ...], grant: timedelta | None, revoke: bool, reason: str | None, as_json: bool
+) -> int:
+    """Show each agent's streak of runs that `check` replayed cleanly, and its level.
+
+    Exits with 1 if one is still read-only, or if there is no history.
+    """
+    from tapeline_addons._trust import Ledger
+    from tapeline_store._errors import StoreError
+    from tapeline_store._history import recall, remember
+    from tapeline_store._run import Grant, Replayed, now
+
+    from .views import print_table
+
+    store, changes = store_folder(), revoke or grant is not None
+    if changes and (not agents or (revoke and grant is not None)):
+        raise click.UsageError("name the agents, and give one of --grant and --revoke")
+    if changes and not store.is_dir():
+        raise StoreError(f"there is no store at {store}: name the recorder's with --store")
+    for agent in agents if changes else ():
+        remember(store, Grant(now(), agent, now() + (grant or timedelta()), user_name(), reason or ""))
+    ledger = Ledger(recall(store, Replayed), recall(store, Grant), load_settings().trust.streak)
+    levels = [ledger.trust(agent, now()) for agent in agents or ledger.agents]
+    if as_json:
+        print_json(levels)
+    elif levels:
+        rows = (
+            (
+                one.agent,
+                f"{one.streak} of {count(one.needed, 'run')}",
+                one.level
+                + (
+                    f", granted until {one.granted_until.astimezone():%Y-%m-%d %H:%M}"
+                    if one.granted_until
+                    else ""
+                ),
+            )
+            for one in levels
+        )
+        print_table(("AGENT", "STREAK", "LEVEL"), rows)
+    else:
+        say(f"{store} has no history of `tapeline check`")
+    return int(not changes and (not levels or any(one.level != "write" for one in levels)))

@@ -1,0 +1,85 @@
+"""mitmproxy's layers behind our listeners, for one run or for many."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from itertools import count
+
+from mitmproxy.addons.proxyserver import Proxyserver
+from mitmproxy.master import Master
+
+from .._launcher.authority import Authority
+from .._launcher.environment import upstream_roots
+from .._settling.turns import Turns
+from .._sockets import BACKLOG, Listener
+from . import interim
+from .connection import Shared
+from .tls import Tls
+
+#: Seconds given to connections to end by themselves.
+_LAST_WORDS = 0.5
+_TEN_YEARS = 10 * 365 * 86400
+
+#: Takes a connection and its number.
+type Converse = Callable[[asyncio.StreamReader, asyncio.StreamWriter, int], Awaitable[None]]
+
+
+class Engine:
+    def __init__(
+        self,
+        authority: Authority,
+        turns: Turns,
+        warn: Callable[[str], None],
+        fail: Callable[[Exception], object],
+    ) -> None:
+        self.connections: dict[asyncio.Task[object], asyncio.WriteTransport] = {}
+        self._servers: list[asyncio.Server] = []
+        self._numbers = count(1)
+        interim.install()
+        tls = Tls(authority, warn)
+        # The master is here for the options that the layers read. It never runs.
+        master = Master(None)
+        master.addons.add(Proxyserver(), tls)
+        roots_file, roots_folder = upstream_roots()
+        master.options.update(
+            connection_strategy="lazy",
+            rawtcp=False,
+            validate_inbound_headers=False,  # it is for the client to judge what its server sends
+            tcp_timeout=_TEN_YEARS,
+            ssl_verify_upstream_trusted_ca=roots_file,
+            ssl_verify_upstream_trusted_confdir=roots_folder,
+        )
+        self.shared = Shared(master.options, tls, turns, fail)
+
+    async def listen(self, listener: Listener, converse: Converse) -> None:
+        async def accept(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+            task = asyncio.current_task()
+            assert task
+            self.connections[task] = writer.transport
+            try:
+                await converse(reader, writer, next(self._numbers))
+            except OSError:
+                pass
+            except Exception as error:
+                self.shared.fail(error)
+            finally:
+                writer.close()
+                del self.connections[task]
+
+        self._servers.append(await asyncio.start_server(accept, sock=listener, backlog=BACKLOG))
+
+    def stop_listening(self) -> None:
+        for server in self._servers:
+            server.close()
+
+    async def stop(self, end_steps: Callable[[], None]) -> None:
+        """`end_steps` comes before connections are broken, so that their steps read as still open."""
+        self.stop_listening()
+        await self._last_words()
+        end_steps()
+        for transport in self.connections.values():
+            transport.abort()
+        await self._last_words()
+
+    async def _last_words(self) -> None:
+        if self.connections:
+            await asyncio.wait(self.connections, timeout=_LAST_WORDS)

@@ -1,0 +1,219 @@
+"""The mitmproxy addon for one client connection of `serve record`: who it is, and what it may send where."""
+
+import asyncio
+from dataclasses import dataclass
+from functools import partial
+
+from mitmproxy import http
+from mitmproxy.proxy import layer, layers
+from mitmproxy.proxy.layers.http._upstream_proxy import HttpUpstreamProxy
+from mitmproxy.proxy.server_hooks import ServerConnectionHookData
+from prometheus_client import Counter
+
+from tapeline_addons import _local as local
+from tapeline_addons._endpoints import Endpoints, Target
+from tapeline_addons._mitmproxy import (
+    BARRED,
+    EXCHANGE,
+    TRACK,
+    UNRECORDED,
+    USER,
+    call_of,
+    drop_our_headers,
+    pairs,
+    refuse,
+    url_of,
+)
+from tapeline_addons._refusal import LOGIN_REQUIRED, Kind
+from tapeline_addons._serving.bases import Upstream
+from tapeline_addons._serving.callers import Login, Users, run_key, split_login
+from tapeline_store._errors import TapelineError
+from tapeline_store._events import Headers, header
+
+from .._recorder.parent import Parent, Parents
+from .._recorder.routing import Routing, authorize
+from .._recorder.track import Track
+from .guard import Permits, Reach
+from .logs import warn
+from .runs import OpenRuns
+
+OUTCOMES = "recorded unrecorded lost record_failed denied read_only unauthorized"
+
+
+@dataclass(frozen=True)
+class Policy:
+    """What all doors have in common."""
+
+    port: int
+    users: Users
+    runs: OpenRuns
+    parents: Parents
+    reach: Reach
+    permits: Permits | None
+    denied: Endpoints
+    unrecorded: Endpoints
+    requests: Counter
+
+
+class Door(Routing):
+    def __init__(self, policy: Policy, writer: asyncio.StreamWriter, upstream: Upstream | None) -> None:
+        """`upstream` is the server that a base-URL listener stands for."""
+        super().__init__(policy.port, policy.parents, lambda message: warn("warning", message=message))
+        self.admitted = False
+        self._policy = policy
+        self._writer = writer
+        self._upstream = upstream
+        self._address: str = (writer.get_extra_info("peername") or ["0.0.0.0"])[0]
+        self._user = ""
+        #: The headers of the CONNECT, once there has been one.
+        self._tunnel: Headers | None = None
+        self._is_free = True
+        self._passing = False
+        self._parent: Parent | None = None
+        self._flows: list[http.HTTPFlow] = []
+
+    @property
+    def is_busy(self) -> bool:
+        return self._passing or any(flow.live for flow in self._flows)
+
+    def track(self, headers: Headers) -> Track:
+        return self._policy.runs.track(run_key((*headers, *(self._tunnel or ())), self._user, self._address))
+
+    def admit_stdio(self, headers: Headers) -> tuple[Track, str] | None:
+        if not self._admit(Login.of(header(headers, "proxy-authorization"))):
+            return None
+        self._passing = True
+        return self.track(headers), self._user if self._policy.users else ""
+
+    def end_steps(self) -> None:
+        """After a crash in mitmproxy's layers nothing else would, and the run would never be idle."""
+        for flow in self._flows:
+            if exchange := flow.metadata.get(EXCHANGE):
+                flow.metadata[TRACK].attempt(partial(exchange.end, "left"))
+
+    async def http_connect(self, flow: http.HTTPFlow) -> None:
+        policy, host, port = self._policy, flow.request.host.lower().removesuffix("."), flow.request.port
+        if not self._admit(Login.of(flow.request.headers.get("proxy-authorization", ""))):
+            flow.kill()
+        elif self._upstream:
+            refuse(flow, f"this listener is a base URL for {self._upstream}, and not a proxy", "denied")
+        else:
+            # The refusal waits for the request inside, since clients do not show that of a CONNECT.
+            self._tunnel = pairs(flow.request.headers)
+            self._is_free = not (
+                policy.denied.touches(host, port)
+                or (policy.permits and not policy.permits.may_write(self._user))
+                or await policy.reach.bars(self._address, host, port)
+            )
+            self._passing = self._is_free and policy.unrecorded.covers(host, port)
+
+    def may_pass(self) -> bool:
+        return self._is_free
+
+    def next_layer(self, choice: layer.NextLayer) -> None:
+        context = choice.context
+        if not (self._passing and context.server.address):
+            super().next_layer(choice)
+            return
+        self._policy.requests.labels("unrecorded").inc()
+        if parent := self._policy.parents.of("https", *context.server.address):
+            self._parent, context.server.via = parent, (parent.scheme, (parent.host, parent.port))
+            stack = HttpUpstreamProxy.make(context, True)
+            stack /= layers.TCPLayer(context, ignore=True)
+            choice.layer = stack[0]
+        else:
+            choice.layer = layers.TCPLayer(context, ignore=True)
+
+    def http_connect_upstream(self, flow: http.HTTPFlow) -> None:
+        if self._parent:
+            authorize(flow, self._parent)
+
+    def requestheaders(self, flow: http.HTTPFlow) -> None:
+        """A stranger is turned away here, before its body is read."""
+        request, login = flow.request, None
+        self._flows = [*(one for one in self._flows if one.live), flow]
+        if self._upstream:
+            login, request.path = split_login(request.path)
+            request.scheme, request.data.host, request.data.port = self._upstream
+            request.host_header = self._upstream.authority
+        if self._tunnel is None and not self._admit(
+            login or Login.of(request.headers.get("proxy-authorization", ""))
+        ):
+            flow.kill()
+
+    async def request(self, flow: http.HTTPFlow) -> None:  # type: ignore[override]
+        policy, request = self._policy, flow.request
+        flow.metadata[USER] = self._user if policy.users else ""
+        if local.is_addressed(request.host, request.port, request.path, policy.port):
+            return
+        target = Target.of(url_of(flow))
+        target = target._replace(host=target.host.removesuffix("."))
+        if policy.denied.match(request.method, target):
+            self._bar(flow, "denied", f"requests such as this to {target.host} are denied by serve.deny")
+        elif why := await policy.reach.bars(self._address, target.host, target.port):
+            self._bar(flow, "denied", why)
+        elif policy.permits and (why := policy.permits.bars(self._user, call_of(flow))):
+            self._bar(flow, "read_only", why)
+        if policy.unrecorded.match(request.method, target):
+            flow.metadata[UNRECORDED] = True
+            drop_our_headers(flow)
+        super().request(flow)
+
+    def server_connected(self, data: ServerConnectionHookData) -> None:
+        assert data.server.address
+        assert data.server.peername
+        policy, (host, port) = self._policy, data.server.address
+        if not policy.parents.is_one(host, port) and (
+            why := policy.reach.destinations.bars(self._address, host, port, [data.server.peername[0]])
+        ):
+            raise TapelineError(why)
+
+    def error(self, flow: http.HTTPFlow) -> None:
+        super().error(flow)
+        # Otherwise mitmproxy answers 502, and the client would take that for the server's word.
+        if flow.metadata.get(UNRECORDED) and flow.killable:
+            flow.kill()
+
+    def _admit(self, login: Login) -> bool:
+        self.admitted = self._policy.users.admits(login)
+        if self.admitted:
+            self._user = login.name
+        else:
+            self._policy.requests.labels("unauthorized").inc()
+            warn("refused", why="unauthorized", client=self._address)
+            self._writer.write(LOGIN_REQUIRED)
+            self._writer.close()
+        return self.admitted
+
+    def _bar(self, flow: http.HTTPFlow, kind: Kind, why: str) -> None:
+        refuse(flow, why, kind)
+        flow.metadata[BARRED] = kind
+        request = flow.request
+        warn(
+            "refused",
+            why=kind,
+            client=self._address,
+            user=flow.metadata[USER],
+            method=request.method[:20],
+            host=request.host,
+        )
+
+
+class Counting:
+    """Runs after a request has been recorded, or has not."""
+
+    def __init__(self, requests: Counter) -> None:
+        self._requests = requests
+
+    def request(self, flow: http.HTTPFlow) -> None:
+        if barred := flow.metadata.get(BARRED):
+            outcome = barred
+        elif flow.metadata.get(UNRECORDED):
+            outcome = "unrecorded"
+        elif not (track := flow.metadata.get(TRACK)):
+            return
+        elif flow.response:
+            outcome = "record_failed"
+        else:
+            outcome = "recorded" if EXCHANGE in flow.metadata and not track.writer.failure else "lost"
+        self._requests.labels(outcome).inc()

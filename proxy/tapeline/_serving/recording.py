@@ -1,0 +1,130 @@
+"""`serve record`."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import partial
+from time import monotonic
+
+from tapeline_addons._endpoints import Endpoints
+from tapeline_addons._mitmproxy import RecordAddon
+from tapeline_addons._serving.bases import Upstream
+from tapeline_addons._settings import Settings
+from tapeline_store._lmdb.store import Store
+from tapeline_store._remote.archive import Archive
+
+from .._recorder.connection import ClientConnection
+from .._recorder.engine import Engine
+from .._recorder.parent import Parents
+from .._recorder.stdio import FIRST_LINE, Stdio
+from .._recorder.steps import Running, Steps
+from .._settling.turns import Turns
+from .chores import Chores
+from .door import OUTCOMES, Counting, Door, Policy
+from .guard import Permits, Reach
+from .logs import cause, log, warn
+from .runs import Keys, OpenRuns
+from .site import Options, Site
+
+#: Seconds within which a client must log in, where that is required.
+_TIME_TO_LOG_IN = 30
+#: A local step whose result has not come in this many seconds is given up, so that its run can close.
+_LONGEST_STEP = 3600
+_LEAST_TIME_TO_SHIP = 3
+
+
+class Recording:
+    def __init__(
+        self,
+        stack: ExitStack,
+        options: Options,
+        store: Store,
+        settings: Settings,
+        keys: Keys,
+        archive: Archive | None,
+        *,
+        enforces_trust: bool,
+        collects: bool,
+    ) -> None:
+        self._site = site = Site(stack, options, "record")
+        self._settings = settings.serve
+        self._chores = Chores(store, archive, settings, site.metrics, collects=collects)
+        self._runs = OpenRuns(store, settings, keys, site.metrics, self._chores.wake if archive else None)
+        self._policy = Policy(
+            site.address.port,
+            site.users,
+            self._runs,
+            Parents(site.address.port),
+            Reach(site.ports, settings),
+            Permits(store.folder, settings) if enforces_trust else None,
+            Endpoints(settings.serve.deny),
+            Endpoints(settings.serve.unrecorded),
+            site.metrics.counter("requests", "Requests, by what became of them.", "outcome", OUTCOMES),
+        )
+        self._engine = Engine(
+            site.authority,
+            Turns(),
+            lambda message: warn("warning", message=message),
+            lambda error: warn("connection_failed", cause=cause(error)),
+        )
+        self._doors: set[Door] = set()
+        self._steps = Running(_LONGEST_STEP)
+        site.metrics.gauge("connections", "Open client connections.").set_function(lambda: len(self._doors))
+
+    async def run(self) -> None:
+        site, runs = self._site, self._runs
+        for listener, upstream in site.listeners:
+            await self._engine.listen(listener, partial(self._converse, upstream))
+        self._chores.start()
+        async with site.running(self._unready), asyncio.TaskGroup() as tasks:
+            tending = tasks.create_task(runs.tend())
+            await site.stopping.wait()
+            deadline = monotonic() + self._settings.drain
+            self._engine.stop_listening()
+            log("draining", busy_connections=sum(door.is_busy for door in self._doors))
+            await self._until(
+                lambda: not (self._steps or any(door.is_busy for door in self._doors)), deadline
+            )
+            await self._engine.stop(runs.end_steps)
+            tending.cancel()
+            await runs.close()
+            self._chores.finish()
+            await self._until(lambda: self._chores.is_done, max(deadline, monotonic() + _LEAST_TIME_TO_SHIP))
+
+    def _unready(self) -> str:
+        """A recorder that forwards is as good as ever to its clients."""
+        refuses = self._settings.on_store_failure == "refuse"
+        return "the store is failing" if refuses and self._runs.is_failing else ""
+
+    async def _until(self, done: Callable[[], bool], deadline: float) -> None:
+        while not (done() or self._site.hurry.is_set()) and monotonic() < deadline:
+            await asyncio.sleep(0.02)
+
+    async def _converse(
+        self,
+        upstream: Upstream | None,
+        reader: asyncio.StreamReader,
+        writer: asyncio.StreamWriter,
+        number: int,
+    ) -> None:
+        policy, shared = self._policy, self._engine.shared
+        self._doors.add(door := Door(policy, writer, upstream))
+
+        def turn_away() -> None:
+            if policy.users and not door.admitted:
+                writer.transport.abort()
+
+        timer = asyncio.get_running_loop().call_later(_TIME_TO_LOG_IN, turn_away)
+        try:
+            first = await reader.read(65536)
+            if first.startswith(FIRST_LINE) and not upstream:
+                await Stdio(door.admit_stdio, shared.turns).serve(first, reader, writer, number)
+            else:
+                steps = Steps(policy.port, door.track, shared.turns, self._steps)
+                addons = (door, steps, RecordAddon(door.track), Counting(policy.requests))
+                await ClientConnection(reader, writer, shared, addons, number, None, first).handle_client()
+        finally:
+            timer.cancel()
+            self._doors.discard(door)
+            if door.is_busy:
+                asyncio.get_running_loop().call_later(self._settings.store_timeout + 1, door.end_steps)

@@ -1,0 +1,211 @@
+"""The runs that a recorder has open: starting them, rolling them over, and closing them."""
+
+import asyncio
+import logging
+import os
+from collections.abc import Callable
+from concurrent.futures import Future
+from dataclasses import dataclass
+from functools import partial
+from time import monotonic
+
+from tapeline_addons._call import Call
+from tapeline_addons._capture import Exchange
+from tapeline_addons._masking.masker import Masker
+from tapeline_addons._masking.rules import Keeper
+from tapeline_addons._masking.tokens import fingerprint
+from tapeline_addons._retention import Retention
+from tapeline_addons._serving.callers import RunKey, as_run_name
+from tapeline_addons._settings import Settings
+from tapeline_store._errors import StoreError
+from tapeline_store._lmdb.store import Store
+from tapeline_store._run import RunInfo, new_id, now
+
+from .._recorder.track import CLEAR_INTERVAL, Track
+from .logs import cause, log
+from .metrics import Metrics
+
+#: With more runs than this open, those that have been idle longest are closed early.
+MOST_OPEN = 2000
+#: Seconds between two tries at a store that has failed.
+_RETRY = 2.0
+_TICKS_TO_A_REVIEW = 4
+
+
+@dataclass(frozen=True)
+class Keys:
+    mask_key: bytes
+    keeper: Keeper | None
+    #: Values to mask on sight.
+    credentials: tuple[str, ...]
+
+
+class _Served(Track):
+    """It never waits for the store longer than `store_timeout`."""
+
+    def __init__(self, runs: "OpenRuns", key: RunKey, info: RunInfo, masker: Masker) -> None:
+        writer = runs.store.writer(info, ship=runs.ships)
+        super().__init__(writer, masker, runs.retention, partial(runs.failed, info))
+        self.key = key
+        self.forwards = runs.settings.serve.on_store_failure == "forward"
+        #: Its size when it was last seen to have grown, and when that was.
+        self.grown = (0, monotonic())
+        self.closing: Future[None] | None = None
+        self.closing_since = 0.0
+        self._runs = runs
+
+    def request(self, call: Call, connection: int, user: str = "") -> Exchange:
+        if self._runs.is_stalled:
+            self._fall_behind()
+        return super().request(call, connection, user)
+
+    async def on_disk(self) -> None:
+        try:
+            with self._runs.waits.time():
+                async with asyncio.timeout(self._runs.settings.serve.store_timeout):
+                    await super().on_disk()
+        except TimeoutError:
+            self._fall_behind()
+
+    def _fall_behind(self) -> None:
+        seconds = self._runs.settings.serve.store_timeout
+        self.writer.give_up(StoreError(f"the store has fallen more than {seconds:g} s behind"))
+        self.writer.check()
+
+
+class OpenRuns:
+    def __init__(
+        self, store: Store, settings: Settings, keys: Keys, metrics: Metrics, ship: Callable[[], None] | None
+    ) -> None:
+        """`ship` is called when a run has closed."""
+        self.store = store
+        self.settings = settings
+        self.retention = Retention(settings.retention)
+        self.ships = ship is not None
+        self._ship = ship
+        self._keys = keys
+        self._variables = dict(os.environ)
+        #: The run that takes each key's next request. A failed one stays until the store has marked it.
+        self._current: dict[RunKey, _Served] = {}
+        self._open: dict[_Served, None] = {}
+        self.waits = metrics.seconds("store_wait", "How long requests waited to be on disk.")
+        self._failures = metrics.counter("record_failures", "Runs of which something could not be recorded.")
+        self._closed = metrics.counter("runs_closed", "Runs closed, by state.", "state", "closed incomplete")
+        for name, meaning, read in (
+            ("open_runs", "Runs being recorded.", lambda: len(self._open)),
+            ("open_steps", "Responses under way.", lambda: sum(len(one.capture.open) for one in self._open)),
+            (
+                "store_backlog_bytes",
+                "Not yet on disk.",
+                lambda: sum(one.writer.backlog for one in self._open),
+            ),
+            ("store_up", "0 while the store fails or is behind.", lambda: not self.is_failing),
+        ):
+            metrics.gauge(name, meaning).set_function(read)
+
+    @property
+    def is_stalled(self) -> bool:
+        return self.store.committer.busy_for > self.settings.serve.store_timeout
+
+    @property
+    def is_failing(self) -> bool:
+        return self.is_stalled or any(track.writer.failure for track in self._open)
+
+    def track(self, key: RunKey) -> Track:
+        before = self._current.get(key)
+        if before and (before in self._open if before.writer.failure else not self._is_full(before)):
+            return before
+        keys = self._keys
+        masker = Masker(self.settings.mask, keys.mask_key, keeper=keys.keeper, variables=self._variables)
+        for credential in keys.credentials:
+            masker.rules.follow("credential", credential)
+        if before:
+            masker.rules.inherit(before.capture.masker.rules)
+        info = RunInfo(
+            id=new_id(),
+            name=as_run_name(masker.text(key.name)),
+            started=now(),
+            mask_key=fingerprint(keys.mask_key) if keys.mask_key else "",
+            named_by=key.named_by,
+            continues=before.writer.info.id if before else "",
+            tier=before.writer.info.tier if before else "routine",
+        )
+        track = self._current[key] = _Served(self, key, info, masker)
+        self._open[track] = None
+        log("run_opened", run=info.id, name=info.name, named_by=key.named_by, continues=info.continues)
+        return track
+
+    def failed(self, info: RunInfo, error: Exception) -> None:
+        self._failures.inc()
+        log("record_failed", logging.ERROR, run=info.id, name=info.name, cause=cause(error))
+
+    async def tend(self) -> None:
+        while True:
+            for _ in range(_TICKS_TO_A_REVIEW):
+                await asyncio.sleep(CLEAR_INTERVAL)
+                for track in self._open:
+                    if track.capture.unclear:
+                        track.clear()
+            self._review()
+
+    def end_steps(self) -> None:
+        for track in self._open:
+            track.end_steps()
+
+    async def close(self) -> None:
+        """What the store has not marked within its time will read as cut."""
+        for track in self._open:
+            if not track.closing or (track.closing.done() and track.closing.exception()):
+                self._begin_closing(track)
+        if closing := [asyncio.wrap_future(track.closing) for track in self._open if track.closing]:
+            done = asyncio.gather(*closing, return_exceptions=True)
+            await asyncio.wait([done], timeout=self.settings.serve.store_timeout)
+        for track in list(self._open):
+            if track.writer.info.state != "recording":
+                self._forget(track)
+
+    def _is_full(self, track: _Served) -> bool:
+        return track.capture.size >= self.settings.serve.roll_mib * 2**20
+
+    def _review(self) -> None:
+        moment, idle = monotonic(), self.settings.serve.idle
+        for track in [*self._open]:
+            if track.capture.open or track.capture.size != track.grown[0]:
+                track.grown = track.capture.size, moment
+            if track.closing:
+                self._go_on_closing(track, track.closing, moment)
+            elif track.writer.failure:
+                track.fail(track.writer.failure)
+                self._begin_closing(track)
+            elif not track.capture.open and self._is_full(track):
+                self._begin_closing(track)
+        quiet = [track for track in self._current.values() if track.closing or not track.capture.open]
+        for track in sorted(quiet, key=lambda track: track.grown[1]):
+            if moment - track.grown[1] < idle and len(self._current) <= MOST_OPEN:
+                break
+            del self._current[track.key]
+            if not track.closing:
+                self._begin_closing(track)
+
+    def _begin_closing(self, track: _Served) -> None:
+        track.closing, track.closing_since = track.writer.finish(whole=not track.failure), monotonic()
+
+    def _go_on_closing(self, track: _Served, closing: Future[None], moment: float) -> None:
+        if not closing.done() or (track.writer.failure and moment - track.closing_since < _RETRY):
+            return
+        if not closing.exception():
+            self._forget(track)
+        elif len(self._open) > 2 * MOST_OPEN and self._current.get(track.key) is not track:
+            track.writer.release()
+            del self._open[track]
+        else:
+            track.fail(track.writer.failure or StoreError("the run could not be marked as closed"))
+            self._begin_closing(track)
+
+    def _forget(self, track: _Served) -> None:
+        info = track.writer.info
+        del self._open[track]
+        self._closed.labels(info.state).inc()
+        log("run_closed", run=info.id, name=info.name, state=info.state, steps=info.steps, tier=info.tier)
+        if self._ship:
+            self._ship()

@@ -1,0 +1,91 @@
+"""Deleting runs, and giving their room back to the disk."""
+
+import os
+import shutil
+from collections.abc import Callable
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from .._errors import StoreError
+from .._files import locked
+from .._run import RunInfo
+from . import catalog
+from .database import TABLES, Database, Transaction
+from .store import Store
+from .sweep import Sweep
+
+
+class Collected(NamedTuple):
+    deleted: list[RunInfo]
+    #: Doomed, but kept because object storage has yet to get them.
+    unshipped: list[RunInfo]
+    freed: int
+
+
+def collect(
+    store: Store,
+    has_expired: Callable[[RunInfo, bool], bool],
+    named: frozenset[str],
+    *,
+    dry_run: bool = False,
+) -> Collected:
+    """Delete the runs that have expired and those whose ids are named, but none that is being recorded.
+
+    `has_expired` is also told whether object storage has the run.
+    """
+    database, deleted, unshipped = store.database, [], []
+
+    def judge(run_id: str, txn: Transaction) -> bool | None:
+        """Whether it goes, by what the store says now: its tier may have changed since it was listed."""
+        if not (place := catalog.place_of(txn, run_id)):
+            return None
+        info = catalog.info_at(txn, place)
+        shipping = catalog.shipping(txn, run_id)
+        if run_id not in named and not has_expired(info, shipping == "sent"):
+            return None
+        if run_id not in named and shipping in ("due", "retiered"):
+            return False
+        if not dry_run:
+            catalog.remove(txn, place, info)
+        return True
+
+    with locked(store.folder / "gc.lock", busy=f"another gc is at work on the store {store.folder}"):
+        for info in store.runs():
+            if info.state != "recording" and (info.id in named or has_expired(info, True)):
+                goes = (database.read if dry_run else database.write)(partial(judge, info.id))
+                deleted += [info] if goes else []
+                unshipped += [info] if goes is False else []
+                if goes and not dry_run:
+                    catalog.Marker(store.folder, info.id).release()
+        freed = Sweep(database, {info.id for info in deleted} if dry_run else None).run()
+    return Collected(deleted, unshipped, freed)
+
+
+def compact(folder: Path) -> tuple[int, int]:
+    """Rewrite the store with only what it uses. Returns its size before and after.
+
+    Entries are copied one by one, since a copy of pages would carry along what was deleted from them.
+    """
+    data, draft = folder / "data.mdb", folder / "compacting"
+    busy = f"the store {folder} is in use, and compacting needs it alone: stop its recorders and readers"
+    with locked(folder, busy=busy):
+        before = data.stat().st_size
+        try:
+            shutil.rmtree(draft, ignore_errors=True)
+            with (
+                closing(Database(folder, writable=False)) as old,
+                closing(Database(draft, writable=True)) as new,
+            ):
+                for table in TABLES:
+                    for entries in old.batches(table, 2000):
+                        new.write(partial(Transaction.extend, table=table, entries=entries))
+            shutil.copymode(data, draft / data.name)
+            os.chown(draft / data.name, data.stat().st_uid, data.stat().st_gid)
+            (draft / data.name).replace(data)
+        except OSError as error:
+            raise StoreError(f"cannot compact the store {folder}: {error.strerror}") from None
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)
+        return before, data.stat().st_size

@@ -1,0 +1,1 @@
+"""Runs in object storage. docs/formats.md describes the layout."""
