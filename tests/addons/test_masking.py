@@ -276,3 +276,23 @@ def test_the_default_rules_change_nothing_in_real_traffic_but_credentials(casset
         "key",
         "x-amz-security-token",
     }
+
+
+@pytest.mark.parametrize("size", [1, 7, 100, 5000])
+def test_a_json_response_that_is_too_long_to_hold_is_masked_in_parts(monkeypatch, size):
+    monkeypatch.setattr("tapeline_addons._text.rewriter.LONG_JSON", 50)
+    monkeypatch.setattr("tapeline_addons._text.longjson._LONGEST_STRING", 80)
+    key = "sk-proj-" + "A1b2" * 8
+    rows = [{"note": f'a, "b" \\ \u00e9 {n}', "nested": [{"password": f"pw{n}"}], "n": n} for n in range(9)]
+    document = {"rows": rows, "file": "word " * 50 + f"\n{key} " + "x" * 200, "api_key": ["k-1", "k-2"]}
+    data, builder = json.dumps(document, ensure_ascii=False).encode(), Builder()
+    exchange = builder.ask(call())
+    exchange.head(200, "OK", JSON)
+    for start in range(0, len(data), size):
+        exchange.chunk(data[start : start + size])
+        builder.capture.clear()
+    exchange.end("complete")
+
+    run = builder.run()
+    kept = re.sub(r"tapeline-credential-\d+", "?", run.body(run.steps[0].end.body).decode())
+    assert kept == re.sub(rf"pw\d|{key}|k-\d", "?", data.decode())

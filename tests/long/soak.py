@@ -146,9 +146,7 @@ LOADS = {
 resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
 ECHO = serve(lambda socket: [socket.send(message) for message in socket], "127.0.0.1", 0)
 threading.Thread(target=ECHO.serve_forever, daemon=True).start()
-print(
-    "Anonymous memory in MB: before the load, and its peak by each quarter. Then the peak over that of the first half."
-)
+print("Anonymous memory in MB: before the load, its peak by each quarter, and the last over the second.")
 for name in options.loads or LOADS:
     with tempfile.TemporaryDirectory() as folder, Mock() as mock:
         tapeline = Tapeline(Path(folder), mock)

@@ -11,6 +11,7 @@ from . import layouts
 from .deltas import Channels
 from .edits import Edit, apply, move
 from .layouts import Layout, Unit
+from .longjson import LongJson
 from .rules import Found, Rules
 from .search import merge, written
 
@@ -18,6 +19,8 @@ from .search import merge, written
 _MOST_HELD = 2**20
 #: A unit that grows past this is not searched as a whole, and counts as not inspected.
 MAX_UNIT = 128 * 2**20
+#: A JSON response that grows past this is searched a part at a time.
+LONG_JSON = 8 * 2**20
 #: Only this much of a body that is not text is searched.
 _MOST_BINARY = 8 * 2**20
 
@@ -84,6 +87,15 @@ class Rewriter:
         data = bytes(self._unread)
         self._layout = self._layout or layouts.choose(self._content_type, data, final)
         units = list(self._layout(data, final)) if self._layout else []
+        # A path is known only from the top of its document.
+        if (
+            not units
+            and len(data) > LONG_JSON
+            and self._layout is layouts.json_documents
+            and not self._rules.paths
+        ):
+            self._layout = LongJson()
+            units = list(self._layout(data, final))
         if not units and len(data) > MAX_UNIT:
             self._layout, self.uninspected = layouts.plain, True
             units = list(self._layout(data, final))

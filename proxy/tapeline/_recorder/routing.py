@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from mitmproxy import http
 from mitmproxy.net.tls import starts_like_tls_record
-from mitmproxy.proxy import layer, layers
+from mitmproxy.proxy import commands, events, layer, layers
 from mitmproxy.proxy.layers.http import HTTPMode
 
 from tapeline_addons._endpoints import is_loopback
@@ -16,6 +16,12 @@ from .parent import Parent, Parents
 _PARENT = "tapeline.parent"
 _HTTP_START = re.compile(rb"[A-Za-z-]{3,20} (/|\*|https?:)")
 _MAY_BE_HTTP = re.compile(rb"[A-Za-z-]{0,20}( [htps]{0,5})?")
+
+
+class _HangUp(layer.Layer):
+    def _handle_event(self, event: events.Event) -> layer.CommandGenerator[None]:
+        if isinstance(event, events.Start):
+            yield commands.CloseConnection(self.context.client)
 
 
 class Routing:
@@ -52,9 +58,9 @@ class Routing:
         elif _MAY_BE_HTTP.fullmatch(data):
             return
         elif context.client.tls or self._parents.of("https", *context.server.address) or not self.may_pass():
-            # It would be sent with no record of it, around the user's own proxy. Read as HTTP, it is refused.
+            # It would be sent with no record of it, around the user's own proxy or rules.
             self._warn(f"the program spoke something other than HTTP to {context.server.address[0]}: refused")
-            choice.layer = layers.HttpLayer(context, HTTPMode.transparent)
+            choice.layer = _HangUp(context)
         else:
             host, port = context.server.address
             self._warn(

@@ -111,7 +111,7 @@ class StoredBodies:
         return self._database.read(lambda txn: piece_numbers(txn, digest))
 
     def _join(self, numbers: list[int], tail: bytes) -> Iterator[bytes]:
-        for batch in batched(numbers, 64):
+        for batch in batched(numbers, 16):
             yield self._load(batch)
         if tail:
             yield tail

@@ -166,7 +166,7 @@ class Database:
         if self._missing() > 0:
             import subprocess
 
-            walk = [sys.executable, "-c", _WALK, self.folder]
+            walk = [sys.executable, "-c", _WALK, str(self.folder)]
             if subprocess.run(walk, stdin=subprocess.DEVNULL, capture_output=True).returncode:
                 raise FormatError(f"the store {self.folder} is damaged: data.mdb is cut short")
 
