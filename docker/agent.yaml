@@ -8,8 +8,9 @@ services:
       HTTP_PROXY: *proxy
       http_proxy: *proxy
       TAPELINE_URL: *proxy
-      NO_PROXY: localhost,127.0.0.1
-      no_proxy: localhost,127.0.0.1
+      # The proxy is on another machine, so it cannot reach these for the agent.
+      NO_PROXY: &own localhost,127.0.0.1,169.254.169.254,169.254.170.2,169.254.170.23,metadata.google.internal
+      no_proxy: *own
       NODE_USE_ENV_PROXY: "1"
       SSL_CERT_FILE: &roots /shared/roots.pem
       REQUESTS_CA_BUNDLE: *roots

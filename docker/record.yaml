@@ -1,4 +1,5 @@
 # Records an agent. Its runs stay in the volume `store`, and go to TAPELINE_REMOTE if that is set.
+# Have the agent send X-Tapeline-Run or traceparent, or its executions are told apart only by pauses.
 #
 #   export AGENT_IMAGE=my-agent PROXY_PASSWORD=$(openssl rand -hex 16)
 #   docker compose -f docker/record.yaml up

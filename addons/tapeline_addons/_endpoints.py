@@ -3,9 +3,10 @@
 import re
 from collections.abc import Iterable
 from fnmatch import translate
+from posixpath import normpath
 from string import punctuation
 from typing import NamedTuple
-from urllib.parse import quote, urlsplit
+from urllib.parse import quote, unquote, urlsplit
 
 _FORM = re.compile(
     r"(?:(?P<method>[a-z]+) +)?(?:https?://)?(?P<host>\[[0-9a-f:]+\]|[\w.*-]+)"
@@ -29,6 +30,11 @@ class Target(NamedTuple):
         port = parts.port or _DEFAULT_PORTS[parts.scheme]
         return cls(parts.hostname or "", port, parts.path or "/", parts.query)
 
+    def normal(self) -> "Target":
+        """As a server is likely to read it."""
+        path = normpath(re.sub("/+", "/", unquote(self.path)))
+        return self._replace(host=self.host.removesuffix("."), path=path)
+
 
 def absolute_url(scheme: str, host: str, port: int, path: bytes) -> str:
     """The one spelling of a request's URL, whichever way the client addressed the proxy."""
@@ -44,6 +50,11 @@ def is_loopback(host: str) -> bool:
 class Endpoints:
     def __init__(self, patterns: Iterable[str]) -> None:
         self._patterns = [_compile(pattern) for pattern in patterns]
+
+    @classmethod
+    def widely(cls, patterns: Iterable[str]) -> "Endpoints":
+        """For a rule that guards: a host with a bare `/` after it, as browsers copy it, is all of it."""
+        return cls(re.sub(r"\A((?:\w+ +)?(?:\w+://)?[^/]+)/\s*\Z", r"\1", one) for one in patterns)
 
     def match(self, method: str, target: Target) -> bool:
         values = (method, target.host, str(target.port), target.path)

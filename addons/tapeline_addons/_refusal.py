@@ -9,11 +9,14 @@ from tapeline_store._events import Headers, header
 
 type Kind = Literal["replay_miss", "record_failed", "denied", "read_only"]
 
-#: The whole response to a client that has not given a user's name and password.
+_LOG_IN = (
+    b"Tapeline: the proxy's user name or password is missing or is wrong. A proxy's URL is "
+    b"http://NAME:PASSWORD@HOST:PORT, and a base URL is http://HOST:PORT/~NAME:PASSWORD/PATH\n"
+)
+#: The whole response to a client that has not logged in.
 LOGIN_REQUIRED = (
     b'HTTP/1.1 407 Proxy Authentication Required\r\nProxy-Authenticate: Basic realm="Tapeline"\r\n'
-    b"Content-Type: text/plain\r\nConnection: close\r\nContent-Length: 67\r\n\r\n"
-    b"Tapeline: the proxy's user name or password is missing or is wrong\n"
+    b"Content-Type: text/plain\r\nConnection: close\r\nContent-Length: %d\r\n\r\n%b" % (len(_LOG_IN), _LOG_IN)
 )
 
 

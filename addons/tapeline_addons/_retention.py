@@ -1,6 +1,6 @@
 """Which tier a run is in, and when a tier's runs expire."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from datetime import datetime, timedelta
 
@@ -18,21 +18,28 @@ _DEFAULTS = {"routine": "30d", "baseline": "1y", "incident": "never"}
 
 class Retention:
     def __init__(self, settings: RetentionSettings) -> None:
-        self.keep = {**_DEFAULTS, **settings.keep}
-        self._spans = {tier: duration(text) for tier, text in self.keep.items() if text != "never"}
+        self._keep = settings.keep
         self._copies = duration(settings.local_copies) if settings.local_copies else timedelta.max
         self._rules = [
             (rule, Endpoints([rule.endpoint or "*"]), statuses(str(rule.status)) if rule.status else None)
             for rule in settings.rules
         ]
 
-    def span(self, tier: str) -> timedelta:
+    def keep(self, tier: str, recorded: Mapping[str, str] | None = None) -> str | None:
+        """By today's settings, else by the recorder's: a laptop's defaults must not outrank those."""
+        return {**_DEFAULTS, **(recorded or {}), **self._keep}.get(tier)
+
+    def span(self, tier: str, recorded: Mapping[str, str] | None = None) -> timedelta:
         """A tier that no setting names never expires."""
-        return self._spans.get(tier, timedelta.max)
+        with suppress(ValueError):
+            return duration(self.keep(tier, recorded) or "never")
+        return timedelta.max
 
     def has_expired(self, now: datetime, info: RunInfo, is_a_copy: bool = False) -> bool:
         """A run in the store is a copy if object storage has it too."""
-        return now - info.ended > min(self.span(info.tier), self._copies if is_a_copy else timedelta.max)
+        return now - info.ended > min(
+            self.span(info.tier, info.keep), self._copies if is_a_copy else timedelta.max
+        )
 
     def tiers_for(self, request: Request, status: int | None, ending: str | None) -> list[str]:
         """By the rules, for what is known of a step so far."""
@@ -66,6 +73,7 @@ class Tiering:
             self._open[event.seq] = event, None
             with suppress(TapelineError):
                 named = check_tier(header(event.headers, "x-tapeline-tier"))
+                named = named if self._retention.keep(named) else named.lower()
                 self._consider(named, first=event.seq == 1 and self._tier == "routine")
         elif isinstance(event, Head):
             self._open[event.step] = self._open[event.step][0], event.status

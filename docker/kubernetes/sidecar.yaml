@@ -1,5 +1,6 @@
 # An agent with a recording sidecar. It needs Kubernetes 1.29 or later, which starts the sidecar
 # before the agent and stops it after. The secret `tapeline-remote` holds the AWS_ variables.
+# Have the agent send X-Tapeline-Run or traceparent, or all of the pod's traffic is one run.
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -38,6 +39,7 @@ spec:
           workingDir: /settings
           envFrom:
             - secretRef: { name: tapeline-remote }
+            # Add the agent's own secrets here, so that they are masked wherever they turn up.
           ports:
             - { name: admin, containerPort: 7411 }
           # No readiness probe: a failing store must not take the agent out of service.
@@ -70,6 +72,9 @@ spec:
             - { name: HTTP_PROXY, value: *proxy }
             - { name: http_proxy, value: *proxy }
             - { name: TAPELINE_URL, value: *proxy }
+            # The pod's cloud credentials are fetched around the recorder.
+            - { name: NO_PROXY, value: &metadata "169.254.169.254,169.254.170.23,metadata.google.internal" }
+            - { name: no_proxy, value: *metadata }
             - { name: NODE_USE_ENV_PROXY, value: "1" }
             - { name: SSL_CERT_FILE, value: &roots /shared/roots.pem }
             - { name: REQUESTS_CA_BUNDLE, value: *roots }

@@ -15,7 +15,9 @@ def send(archive: Archive, run: Run, names: Mapping[str, str]) -> Manifest:
     return archive.push(run, summarize(explain(run, names)))
 
 
-def push(store: Store, archive: Archive, info: RunInfo, names: Mapping[str, str]) -> Manifest | None:
+def push(
+    store: Store, archive: Archive, info: RunInfo, names: Mapping[str, str], *, instead: bool = False
+) -> Manifest | None:
     """None if the run was there already. Its tier there changes only if it has been changed here since."""
     if info.state == "recording":
         raise TapelineError(f"run {info.label} is still being recorded")
@@ -25,7 +27,7 @@ def push(store: Store, archive: Archive, info: RunInfo, names: Mapping[str, str]
         sent = send(archive, run, names)
     elif there.run.tier != info.tier and store.shipping(info.id) == "retiered":
         archive.set_tier(there, info.tier)
-    store.mark_sent(info)
+    store.mark_sent(info, archive.name, instead=instead)
     return sent
 
 
@@ -34,7 +36,7 @@ def pull(store: Store, archive: Archive, manifest: Manifest) -> bool:
     if store.has(manifest.run.id):
         return False
     with archive.fetch(manifest) as run:
-        store.add(run, "sent")
+        store.add(run, "sent", archive.name)
     return True
 
 

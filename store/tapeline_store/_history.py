@@ -13,6 +13,10 @@ from ._run import Grant, Replayed
 FILES = {Replayed: "history.jsonl", Grant: "grants.jsonl"}
 
 
+def report_path(store: Path, run_id: str) -> Path:
+    return store / "reports" / f"{run_id}.json"
+
+
 def remember(store: Path, entry: Replayed | Grant) -> None:
     path = store / FILES[type(entry)]
     try:

@@ -44,6 +44,8 @@ class RunInfo(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     named_by: Literal["", "header", "trace", "user", "address"] = ""
     #: The id of the run that this one took over from, when that was full or had failed.
     continues: str = ""
+    #: Under `serve`: the recorder's own times for tiers.
+    keep: dict[str, str] = {}
 
     @property
     def ordered(self) -> bool:
@@ -168,6 +170,14 @@ class Run:
     def chunks(self, step: Step) -> Iterator[bytes]:
         """The decoded bytes of each of the step's chunks."""
         return self._cut(step.end.body, (chunk.size for chunk in step.chunks))
+
+    def exchanged(self, step: Step) -> Iterator[tuple[Chunk | Message, bytes]]:
+        """The step's chunks, and on a WebSocket the client's messages among them."""
+        chunks = self.chunks(step)
+        events: list[Chunk | Message] = [*step.chunks, *step.messages]
+        for event in sorted(events, key=lambda event: event.seq):
+            yield event, next(chunks) if isinstance(event, Chunk) else self.body(event.body)
+        next(chunks, None)  # the body is checked at its end
 
     def wire_chunks(self, step: Step) -> Iterator[bytes]:
         return self._cut(step.end.wire, step.end.wire_sizes)

@@ -101,8 +101,14 @@ def test_any_word_of_a_client_can_name_a_run(text):
 
 def test_users_are_checked_and_their_file_is_never_quoted():
     users = Users.parse("# users\n\n ada : pass:word \n", "users")
-    logins = [("ada", "pass:word"), ("ada", ""), ("", ""), ("eve", "")]
-    assert [users.admits(Login(*login)) for login in logins] == [True, False, False, False]
+    logins = [("ada", "pass:word"), ("ada", ""), ("", ""), ("eve", ""), ("ada+job+1", "pass:word")]
+    assert [users.identify(Login(*login)) for login in logins] == [
+        ("ada", "ada"),
+        None,
+        None,
+        None,
+        ("ada", "job+1"),
+    ]
     for text in ("hunter2", "ada:hunter2\nada:other", "ada:$2y$hunter2", "# hunter2"):
         with pytest.raises(FormatError) as raised:
             Users.parse(text, "users")
@@ -125,6 +131,7 @@ def test_a_run_moves_only_to_a_tier_that_lasts_longer():
 
     later = now() + timedelta(days=400)
     tiers = ("scratch", "routine", "baseline", "incident", "unknown")
+    assert not retention.has_expired(later, info(keep={"routine": "7y"}))
     assert [retention.has_expired(later, info(tier=tier)) for tier in tiers] == [
         True,
         True,

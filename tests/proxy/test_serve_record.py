@@ -11,6 +11,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import trustme
+from websockets import ConnectionClosed
+from websockets.sync.client import connect
+from websockets.sync.server import serve
 
 from support.command import printed
 from support.mock import AUTHORITY
@@ -125,15 +128,15 @@ def test_an_sdk_its_steps_and_its_stdio_server_record_under_a_login_and_replay(t
         show(subprocess.run(wrapped, input=b'{"a": 1}\\n', capture_output=True).stdout)
     """)
     with Server(tapeline, "record") as server:
-        recorded = run_client(server, program, "--user", "bob")
+        recorded = run_client(server, program, "--user", "bob", "--run", "job")
         assert "ada, bob" in tapeline("env", code=2).stderr
-    assert ({step["agent_id"] for step in tapeline.steps("bob")}, len(printed(recorded))) == ({"bob"}, 3)
+    assert ({step["agent_id"] for step in tapeline.steps("job")}, len(printed(recorded))) == ({"bob"}, 3)
     assert printed(recorded)[2] == '{"a": 1}\n'
-    assert tapeline.replay(program, run="bob").stdout == recorded
-    with Server(tapeline, "replay", "bob") as server:
+    assert tapeline.replay(program, run="job").stdout == recorded
+    with Server(tapeline, "replay", "job") as server:
         assert run_client(server, program, "--user", "ada") == recorded
         tapeline("serve", "verdict")
-    exported = tapeline("export", "bob", "-o", "-").stdout
+    exported = tapeline("export", "job", "-o", "-").stdout
     assert not any(
         secret in exported + "".join(server.lines) for secret in ("second/secret", "test-openai-key")
     )
@@ -158,13 +161,13 @@ def test_another_address_needs_users_and_a_stranger_gets_nowhere(tapeline, mock,
 def test_hosts_are_denied_or_left_unrecorded_and_the_admin_port_is_out_of_reach(tapeline, mock):
     tapeline.settings("""
         [serve]
-        deny = ["*.evil.test", "DELETE api.test/*"]
+        deny = ["https://*.evil.test/", "DELETE api.test/no"]
         unrecorded = ["pinned.test", "api.test/private/*"]
     """)
     theirs = ssl.create_default_context(cadata=AUTHORITY.cert_pem.bytes().decode())
     with Server(tapeline, "record") as server:
         for base, method in (("https://www.EVIL.test", "GET"), ("https://api.test", "DELETE")):
-            status, body = server.fetch("/no", base=base, method=method)
+            status, body = server.fetch("//no", base=base, method=method)
             assert (status, json.loads(body)["error"]["type"]) == (400, "denied")
         assert exchange(http.client.HTTPConnection(server.address), "http://www.evil.test./no")[0] == 400
         for host in ("127.0.0.1", "localhost"):
@@ -259,7 +262,8 @@ def test_sigterm_lets_a_stream_finish(tapeline, mock):
 
     with Server(tapeline, "record") as server, ThreadPoolExecutor() as pool:
         assert server.ask("/readyz").status_code == 200
-        answer = pool.submit(server.fetch)
+        kept_alive = server.connect()
+        answer = pool.submit(exchange, kept_alive, "/")
         eventually(lambda: mock.requests)
         server.process.send_signal(signal.SIGTERM)
         eventually(lambda: server.logged("draining"))
@@ -267,7 +271,10 @@ def test_sigterm_lets_a_stream_finish(tapeline, mock):
         with pytest.raises(ConnectionRefusedError):
             server.fetch()
         release.set()
-        assert (answer.result(), server.process.wait()) == ((200, "data: 1\n\ndata: 2\n\n"), 0)
+        assert answer.result() == (200, "data: 1\n\ndata: 2\n\n")
+        with pytest.raises(OSError):
+            exchange(kept_alive, "/too-late")
+        assert (server.process.wait(), len(mock.requests)) == (0, 1)
     assert (stored(tapeline.store)[0][0].state, tapeline.steps()[0]["ending"]) == ("closed", "complete")
 
 
@@ -275,7 +282,10 @@ def test_an_agent_writes_only_once_it_is_trusted_or_granted(tapeline, mock):
     tapeline.settings("trust.streak = 2")
     assert "--users" in tapeline("serve", "record", "--enforce-trust", code=2).stderr
     chat = {"model": "m", "messages": [{"role": "user", "content": "hello"}]}
-    with Server(tapeline, "record", "--enforce-trust", env=USERS) as server:
+    users = {"TAPELINE_USERS": f"{ADA}\n{BOB}\ncy:3"}
+    echo = serve(lambda socket: [socket.send(message) for message in socket], "127.0.0.1", 0)
+    threading.Thread(target=echo.serve_forever, daemon=True).start()
+    with echo, Server(tapeline, "record", "--enforce-trust", env=users) as server:
 
         def pays(login):
             return server.fetch("/pay", {}, {"X-Tapeline-Agent": "ada"}, login=login)[0] == 200
@@ -291,7 +301,38 @@ def test_an_agent_writes_only_once_it_is_trusted_or_granted(tapeline, mock):
         assert (pays(ADA), pays(BOB)) == (True, False)
         assert "granted until" in tapeline("trust", "bob", "--grant", "1h", "--reason", "a fix").stdout
         assert pays(BOB)
-        tapeline("trust", "bob", "--revoke")
+        tapeline("trust", "cy", "--grant", "1h")
+        with connect(
+            f"ws://127.0.0.1:{echo.socket.getsockname()[1]}", proxy=f"http://cy:3@{server.address}"
+        ) as open_socket:
+            open_socket.send("allowed")
+            assert open_socket.recv() == "allowed"
+            tapeline("trust", "bob", "cy", "--revoke")
+            with pytest.raises(ConnectionClosed):
+                (open_socket.send("too late"), open_socket.recv())
         assert not pays(BOB)
         assert server.metric("requests_total", outcome="read_only") == 5
     assert [step["status"] for step in tapeline.steps("bob")] == [400, 200, 400]
+
+
+def test_credentials_are_known_from_a_file_and_from_the_callers_other_runs(tapeline, mock):
+    mock.handler = lambda _, reply: reply.json({"access_token": "granted-71xq9-token"})
+    (tapeline.folder / ".env").write_bytes(
+        b'\xef\xbb\xbfexport DB_PASSWORD="hunter2-Zx81kq"\r\nREGION=eu-north-1\r\n'
+    )
+    said = ["use hunter2-Zx81kq and granted-71xq9-token in eu-north-1"]
+    with Server(tapeline, "record", "--secrets", ".env") as server:
+        server.fetch(run="first")
+        server.fetch("/", said, run="second")
+    kept = tapeline("show", "second", "1").stdout
+    assert "use tapeline-credential-1 and tapeline-credential-2 in eu-north-1" in kept
+    tapeline.replay(f"fetch('/', {said})", env={"DB_PASSWORD": "hunter2-Zx81kq"})
+
+
+def test_variables_for_replay_never_lead_to_a_recorder(tapeline, mock):
+    with Server(tapeline, "record") as server:
+        variables = server.variables("--replay", "--url", server.address)
+        with pytest.raises(ssl.SSLCertVerificationError):
+            server.fetch(roots=ssl.create_default_context(cafile=variables["SSL_CERT_FILE"]))
+    assert mock.requests == []
+    assert "s3://BUCKET" in tapeline("serve", "record", "--remote", "s3:/bucket", code=2).stderr

@@ -84,9 +84,10 @@ def test_garbage_that_a_recorder_takes_up_during_a_sweep_is_kept(tmp_path, monke
 
 def test_a_run_that_waits_to_be_shipped_does_not_expire(tmp_path):
     with Store(tmp_path, writable=True) as store:
-        store.add(run := Builder().run(), "due")
+        store.add(run := Builder().run(), "due", "s3://bucket")
+        store.mark_sent(run.info, "/scratch")
         assert collect(store, lambda *_: True, frozenset()).unshipped == [run.info]
-        store.mark_sent(run.info)
+        store.mark_sent(run.info, "s3://bucket")
         assert collect(store, lambda _, is_a_copy: is_a_copy, frozenset()).deleted == [run.info]
 
 

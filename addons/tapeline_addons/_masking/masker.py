@@ -59,7 +59,7 @@ class Masker:
         self.rules = MaskRules(settings, key or secrets.token_bytes(32), first_number, keeper)
         self._names = self.rules.names
         for value in self._names.in_variables(variables or {}):
-            self.rules.follow("credential", value)
+            self.rules.pin(value)
 
     @contextmanager
     def counting(self, counts: Counter[str]) -> Iterator[Counter[str]]:

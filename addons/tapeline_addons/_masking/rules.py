@@ -97,11 +97,15 @@ class MaskRules(Rules):
             return False
         return True
 
-    def inherit(self, earlier: "MaskRules") -> None:
-        """Go on looking for the values that those rules had learned last."""
-        self.reach = earlier.reach
-        self._credentials = dict(earlier._credentials)
-        self._followed = dict(list(earlier._followed.items())[-_MOST_KNOWN_CREDENTIALS:])
+    def pin(self, credential: str) -> None:
+        """As `follow`, for one that is never to make room for others."""
+        if self.follow("credential", credential):
+            self._followed[credential] = self._credentials.pop(credential)
+
+    def share(self, other: "MaskRules") -> None:
+        """From now on a credential that either of the two learns is known to both."""
+        self.reach = max(self.reach, other.reach)
+        self._credentials = other._credentials
 
     def replacement(self, kind: str, value: str) -> str:
         self.counts[kind] += 1

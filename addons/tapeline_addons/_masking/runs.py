@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from tapeline_store._events import Chunk, End, Head, Headers, Message, Request, header
 from tapeline_store._log import MemoryLog
-from tapeline_store._run import Run
+from tapeline_store._run import Run, Step
 
 from .._call import Call
 from .._settings import MaskSettings
@@ -24,6 +24,14 @@ def masked_counts(run: Run) -> Counter[str]:
     counts: Counter[str] = Counter()
     for event in run.events:
         counts.update({} if isinstance(event, Chunk) else event.masked)
+    return counts
+
+
+def masked_in(step: Step) -> Counter[str]:
+    counts: Counter[str] = Counter()
+    for event in (step.request, step.head, *step.messages, step.end):
+        if event and event.masked:
+            counts.update(event.masked)
     return counts
 
 

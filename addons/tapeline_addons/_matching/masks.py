@@ -47,7 +47,9 @@ class Masks:
         self._live = Masker(
             settings, key, first_number=_FIRST_LIVE_CREDENTIAL, keeper=self._keep, variables=known.variables
         )
-        self._stored = Masker(settings, key, first_number=2 * _FIRST_LIVE_CREDENTIAL)
+        self._stored = Masker(
+            settings, key, first_number=2 * _FIRST_LIVE_CREDENTIAL, variables=known.variables
+        )
         for token, value in known.originals.items():
             self._live.rules.assume(token, value)
 

@@ -15,7 +15,7 @@ RUN_HEADER = "x-tapeline-run"
 
 _TRACEPARENT = re.compile(r"[0-9a-f]{2}-(?!0{32})([0-9a-f]{32})-[0-9a-f]{16}-[0-9a-f]{2}")
 _IN_PATH = re.compile(r"/~([^/?:]+)(?::([^/?]*))?")
-_USER_NAME = re.compile(r"[\w.@+-]{1,100}")
+_USER_NAME = re.compile(r"[\w.@-]{1,100}")
 
 
 class Login(NamedTuple):
@@ -30,6 +30,13 @@ class Login(NamedTuple):
         except ValueError:
             return cls()
         return cls(name, password) if scheme.lower() == "basic" else cls()
+
+
+class Caller(NamedTuple):
+    #: Only one whose password was checked.
+    user: str = ""
+    #: What its login names its run.
+    run: str = ""
 
 
 def split_login(path: str) -> tuple[Login | None, str]:
@@ -56,7 +63,7 @@ class Users:
             if not (_USER_NAME.fullmatch(name) and password and password.isprintable()):
                 raise FormatError(
                     f"line {number} of {source} is not NAME:PASSWORD, "
-                    "with a name of letters, digits and . @ + - _"
+                    "with a name of letters, digits and . @ - _"
                 )
             if re.match(r"\$(2[aby]|apr1|[56])\$|\{SHA\}", password):
                 raise FormatError(
@@ -71,13 +78,20 @@ class Users:
     def __bool__(self) -> bool:
         return bool(self.passwords)
 
-    def admits(self, login: Login) -> bool:
+    def identify(self, login: Login) -> Caller | None:
+        """A user may log in as `NAME+RUN`."""
+        if not self:
+            return Caller("", login.name)
+        user, _, run = login.name.partition("+")
+        return Caller(user, run or user) if self._admits(login._replace(name=user)) else None
+
+    def _admits(self, login: Login) -> bool:
         # Digests are all of one length, so the time taken says nothing of the password's.
         given, wanted = (
             hashlib.sha256(one.encode(errors="replace")).digest()
             for one in (login.password, self.passwords.get(login.name, ""))
         )
-        return not self or (hmac.compare_digest(given, wanted) and login.name in self.passwords)
+        return hmac.compare_digest(given, wanted) and login.name in self.passwords
 
 
 class RunKey(NamedTuple):

@@ -2,12 +2,14 @@
 
 import shlex
 from pathlib import Path
+from typing import Literal
 from urllib.parse import quote, urlsplit
 
 import click
 
 from tapeline_store._errors import TapelineError
 
+from .._words import say
 from .common import print_json, store_folder, store_option
 from .serve import DEFAULT_LISTEN, load_users, users_option
 
@@ -17,7 +19,13 @@ _METADATA = "169.254.169.254,169.254.170.2,169.254.170.23,metadata.google.intern
 
 
 @click.command()
-@click.option("--user", metavar="NAME", help="The proxy user. Without passwords, it only names the run.")
+@click.option("--run", metavar="NAME", help="Name the client's run, or in replay the run that it is to play.")
+@click.option("--user", metavar="NAME", help="The proxy user.")
+@click.option(
+    "--replay",
+    is_flag=True,
+    help="For `serve replay`, and never a recorder. Default: the last server started.",
+)
 @click.option("--url", metavar="URL", help="The proxy as the client reaches it. Default: the store's server.")
 @click.option(
     "--bundle",
@@ -30,7 +38,15 @@ _METADATA = "169.254.169.254,169.254.170.2,169.254.170.23,metadata.google.intern
 )
 @users_option
 @store_option
-def env(user: str | None, url: str | None, bundle: Path | None, form: str, users: Path | None) -> None:
+def env(
+    run: str | None,
+    replay: bool,
+    user: str | None,
+    url: str | None,
+    bundle: Path | None,
+    form: str,
+    users: Path | None,
+) -> None:
     """Print the variables that point a client at `serve`.
 
     \b
@@ -43,8 +59,9 @@ def env(user: str | None, url: str | None, bundle: Path | None, form: str, users
     from .._serving.roots import kept_root
 
     store, known = store_folder(), load_users(users)
-    notice = Notice.read(store) or Notice(
-        "record", f"http://{DEFAULT_LISTEN}", "", bool(known), kept_root(store).pem.decode()
+    mode: Literal["record", "replay"] = "replay" if replay else "record"
+    notice = Notice.read(store, "replay" if replay else "*") or Notice(
+        mode, f"http://{DEFAULT_LISTEN[mode]}", "", bool(known), kept_root(store, mode).pem.decode()
     )
     try:
         proxy = urlsplit(url if url and "://" in url else f"http://{url}" if url else notice.proxy)
@@ -61,12 +78,14 @@ def env(user: str | None, url: str | None, bundle: Path | None, form: str, users
         user = user or (next(iter(known.passwords)) if len(known.passwords) == 1 else "")
         if user not in known.passwords:
             raise TapelineError(f"name one of the server's users with --user: {', '.join(known.passwords)}")
-    if user:
-        login = f"{quote(user, safe='')}:{quote(known.passwords.get(user, 'none'), safe='')}@"
+    if name := "+".join(filter(None, [user, run])) if notice.needs_login else run or user:
+        login = f"{quote(name, safe='+')}:{quote(known.passwords.get(user or '', 'none'), safe='')}@"
     records = notice.mode == "record"
     notice.write_bundle(bundle := (bundle or store / f"{notice.mode}-roots.pem").absolute())
     around = "" if is_loopback(proxy.hostname) else f"{_OWN},{_METADATA}" if records else _OWN
     variables = pointing_at(f"http://{login}{proxy.netloc}", bundle, around)
+    server = "the recorder, whose calls are live," if records else "the player"
+    say(f"these variables are for {server} at {proxy.netloc}")
     if form == "json":
         print_json(variables)
     for name, value in variables.items() if form != "json" else ():

@@ -30,10 +30,15 @@ def tier(reference: str, name: str, remote: str | None) -> None:
 
     if is_tape(reference):
         raise TapelineError("a tape is a file, and never expires. `tapeline import` adds it to the store.")
-    keep, name, archive = Retention(load_settings().retention).keep, check_tier(name), find_remote(remote)
+    retention, name, archive = Retention(load_settings().retention), check_tier(name), find_remote(remote)
     store = open_store(writable=True) if Store.exists(store_folder()) else None
-    lasts = "never expires" if keep.get(name, "never") == "never" else f"is kept for {keep[name]}"
-    lasts += "" if name in keep else ", since [retention.keep] does not name it"
+
+    def moved(info: "RunInfo", where: str = "") -> str:
+        keep = retention.keep(name, info.keep)
+        lasts = "never expires" if keep in (None, "never") else f"is kept for {keep}"
+        unnamed = "" if keep else ", since [retention.keep] does not name it"
+        return f"run {info.label}{where} is now in the tier {name}, which {lasts}{unnamed}"
+
     try:
         info = (store or open_store()).info(reference) if store or not archive else None
     except NoSuchRun:
@@ -42,16 +47,12 @@ def tier(reference: str, name: str, remote: str | None) -> None:
         info = None
     if store and info:
         store.set_tier(info.id, name)
-        say(f"run {info.label} is now in the tier {name}, which {lasts}")
+        say(moved(info))
     if archive and (there := archive.manifest(info) if info else archive.find(reference)):
         archive.set_tier(there, name)
         if store and info:
-            store.mark_sent(store.info(info.id))
-        say(
-            f"so is its copy in {archive.name}"
-            if info
-            else f"run {there.run.label} in {archive.name} is now in the tier {name}, which {lasts}"
-        )
+            store.mark_sent(store.info(info.id), archive.name)
+        say(f"so is its copy in {archive.name}" if info else moved(there.run, f" in {archive.name}"))
     elif store and info and store.shipping(info.id) == "retiered":
         say("its copy in object storage keeps the old tier until the next `tapeline push`")
 

@@ -35,7 +35,7 @@ if TYPE_CHECKING:
     from .._serving.site import Options
     from .._sockets import Address
 
-DEFAULT_LISTEN = "127.0.0.1:7410"
+DEFAULT_LISTEN = {"record": "127.0.0.1:7410", "replay": "127.0.0.1:7420"}
 
 users_option = click.option(
     "--users",
@@ -75,7 +75,7 @@ def _server_options[F: Callable[..., Any]](command: F) -> F:
         click.option(
             "--listen",
             type=parsed(_address),
-            default=DEFAULT_LISTEN,
+            default=DEFAULT_LISTEN[command.__name__],
             metavar="HOST:PORT",
             show_default=True,
             help="The proxy.",
@@ -113,6 +113,7 @@ def _server_options[F: Callable[..., Any]](command: F) -> F:
 
 
 def _options(
+    mode: str,
     listen: "Address",
     admin: "Address | None",
     bases: "tuple[tuple[Address, Upstream], ...]",
@@ -126,7 +127,7 @@ def _options(
 
     if ca_key and not ca:
         raise click.UsageError("--ca-key goes with --ca")
-    root = given_root(ca, ca_key or ca) if ca else kept_root(store_folder())
+    root = given_root(ca, ca_key or ca) if ca else kept_root(store_folder(), mode)
     return Options(listen, admin, bases, load_users(users), root, store_folder(), bundle)
 
 
@@ -150,25 +151,37 @@ def serve() -> None:
     type=click.Choice(["forward", "refuse"]),
     help="For what cannot be recorded. Default: forward.",
 )
+@click.option(
+    "--secrets",
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    help="The agents' variables, as a .env file. The credentials in it are masked on sight.",
+)
 @click.option("--enforce-trust", is_flag=True, help="Refuse the writes of agents that are read-only.")
 @click.option("--gc", "collects", is_flag=True, help="Delete the store's expired runs, now and every hour.")
 def record(
     remote: str | None,
     idle: float | None,
     on_store_failure: "OnFailure | None",
+    secrets: Path | None,
     enforce_trust: bool,
     collects: bool,
     **where: Any,
 ) -> None:
     """Record every client's traffic, each run by itself, until stopped."""
     import asyncio
+    from io import StringIO
 
+    from dotenv import dotenv_values
     from msgspec.structs import replace
+
+    from tapeline_addons._masking.names import Names
+    from tapeline_store._files import read_text
 
     from .._serving.recording import Recording
     from .._serving.runs import Keys
 
-    settings, options = load_settings(), _options(**where)
+    settings, options = load_settings(), _options("record", **where)
     flags = {"idle": idle, "on_store_failure": on_store_failure}
     settings = replace(
         settings, serve=replace(settings.serve, **{name: one for name, one in flags.items() if one})
@@ -178,7 +191,9 @@ def record(
             "--enforce-trust needs to know who is calling: give --users FILE or set TAPELINE_USERS"
         )
     store, archive = open_store(writable=True), find_remote(remote, create=True)
-    keys = Keys(*writing_keys(settings.mask), tuple(options.users.passwords.values()))
+    variables = dotenv_values(stream=StringIO(read_text(secrets)), interpolate=False) if secrets else {}
+    known = Names(settings.mask).in_variables({name: value or "" for name, value in variables.items()})
+    keys = Keys(*writing_keys(settings.mask), (*options.users.passwords.values(), *known))
 
     async def main() -> None:
         with ExitStack() as stack:
@@ -210,7 +225,9 @@ def replay(references: tuple[str, ...], order: "Order | None", speed: float | No
     runs = {run.info.id: (run, replay_secrets(run)) for run in map(load_run, references)}
     with ExitStack() as stack:
         asyncio.run(
-            Replaying(stack, _options(**where), list(runs.values()), load_settings(), order, speed).run()
+            Replaying(
+                stack, _options("replay", **where), list(runs.values()), load_settings(), order, speed
+            ).run()
         )
 
 
@@ -233,8 +250,10 @@ def verdict(client: str | None, reset: bool, admin: str | None, users: Path | No
     from .._serving.notice import Notice
     from .verdict import describe
 
-    if not (admin := admin or ((notice := Notice.read(store_folder())) and notice.admin) or None):
-        raise TapelineError(f"no server has used the store {store_folder()}: name one with --admin URL")
+    if not (admin := admin or ((notice := Notice.read(store_folder(), "replay")) and notice.admin) or None):
+        raise TapelineError(
+            f"no `serve replay` has used the store {store_folder()}: name one with --admin URL"
+        )
     try:
         response = httpx.request(
             "POST" if reset else "GET",

@@ -32,7 +32,7 @@ def trust(
     Exits with 1 if one is still read-only, or if there is no history.
     """
     from tapeline_addons._trust import Ledger
-    from tapeline_store._errors import StoreError
+    from tapeline_store._errors import StoreError, TapelineError
     from tapeline_store._history import recall, remember
     from tapeline_store._run import Grant, Replayed, now
 
@@ -43,6 +43,11 @@ def trust(
         raise click.UsageError("name the agents, and give one of --grant and --revoke")
     if changes and not store.is_dir():
         raise StoreError(f"there is no store at {store}: name the recorder's with --store")
+    granted = {one.agent for one in recall(store, Grant)}
+    if revoke and (strangers := set(agents) - granted):
+        raise TapelineError(
+            f"{min(strangers)} has never had a grant. These have: {', '.join(sorted(granted)) or 'none'}"
+        )
     for agent in agents if changes else ():
         remember(store, Grant(now(), agent, now() + (grant or timedelta()), user_name(), reason or ""))
     ledger = Ledger(recall(store, Replayed), recall(store, Grant), load_settings().trust.streak)

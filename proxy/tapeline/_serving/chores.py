@@ -6,6 +6,8 @@ from functools import partial
 from math import inf
 from time import monotonic
 
+from cachetools import TTLCache
+
 from tapeline_addons._retention import Retention
 from tapeline_addons._settings import Settings
 from tapeline_store._errors import NoSuchRun, StoreError
@@ -27,14 +29,15 @@ class Chores:
     def __init__(
         self, store: Store, archive: Archive | None, settings: Settings, metrics: Metrics, *, collects: bool
     ) -> None:
+        self.destination = archive.name if archive else ""
         self._store = store
         self._archive = archive
         self._settings = settings
         self._next_gc = 0.0 if collects else inf
         self._woken, self._last_round = threading.Event(), threading.Event()
         self._thread = threading.Thread(target=self._work, name="tapeline-chores", daemon=True)
-        #: Runs that cannot be packed. They are not tried again until the next start.
-        self._hopeless: set[str] = set()
+        #: Runs that cannot be packed. They hold up no other, and are tried again after a while.
+        self._set_aside: TTLCache[str, bool] = TTLCache(10_000, 600)
         self._shipped = metrics.counter("runs_shipped", "Runs sent to object storage.")
         self._failures = metrics.counter("ship_failures", "Tries at object storage that failed.")
         self._waiting = metrics.gauge("runs_unshipped", "Closed runs that object storage lacks.")
@@ -44,6 +47,8 @@ class Chores:
         return not self._thread.is_alive()
 
     def start(self) -> None:
+        if self.destination:
+            log("shipping", to=self.destination)
         self._thread.start()
 
     def wake(self) -> None:
@@ -72,7 +77,7 @@ class Chores:
             closed = [one for one in self._store.outbox() if self._is_closed(one)]
             self._waiting.set(len(closed))
             for run_id in closed:
-                if run_id not in self._hopeless:
+                if run_id not in self._set_aside:
                     self._ship_one(archive, run_id)
         except Exception as error:
             self._failures.inc()
@@ -82,17 +87,17 @@ class Chores:
 
     def _ship_one(self, archive: Archive, run_id: str) -> None:
         try:
-            push(self._store, archive, self._store.info(run_id), self._settings.agents)
+            push(self._store, archive, self._store.info(run_id), self._settings.agents, instead=True)
         except StoreError:
             raise
         except Exception as error:
-            self._hopeless.add(run_id)
+            self._set_aside[run_id] = True
             self._failures.inc()
             log("ship_failed", logging.ERROR, run=run_id, cause=cause(error))
         else:
             self._waiting.dec()
             self._shipped.inc()
-            log("run_shipped", run=run_id)
+            log("run_shipped", run=run_id, to=archive.name)
 
     def _is_closed(self, run_id: str) -> bool:
         try:

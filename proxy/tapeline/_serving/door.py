@@ -26,7 +26,7 @@ from tapeline_addons._mitmproxy import (
 )
 from tapeline_addons._refusal import LOGIN_REQUIRED, Kind
 from tapeline_addons._serving.bases import Upstream
-from tapeline_addons._serving.callers import Login, Users, run_key, split_login
+from tapeline_addons._serving.callers import Caller, Login, Users, run_key, split_login
 from tapeline_store._errors import TapelineError
 from tapeline_store._events import Headers, header
 
@@ -64,7 +64,10 @@ class Door(Routing):
         self._writer = writer
         self._upstream = upstream
         self._address: str = (writer.get_extra_info("peername") or ["0.0.0.0"])[0]
-        self._user = ""
+        self._caller = Caller()
+        #: It carries what only an agent that may write can send, with no further request to check.
+        self._needs_trust = False
+        self._is_draining = False
         #: The headers of the CONNECT, once there has been one.
         self._tunnel: Headers | None = None
         self._is_free = True
@@ -77,13 +80,29 @@ class Door(Routing):
         return self._passing or any(flow.live for flow in self._flows)
 
     def track(self, headers: Headers) -> Track:
-        return self._policy.runs.track(run_key((*headers, *(self._tunnel or ())), self._user, self._address))
+        key = run_key((*headers, *(self._tunnel or ())), self._caller.run, self._address)
+        return self._policy.runs.track(key, self._caller.user or self._address)
+
+    def drain(self) -> None:
+        """Take no more requests, and hang up if none is open. The client then knows that it may retry."""
+        self._is_draining = True
+        if not self.is_busy:
+            self._writer.close()
+
+    def check_trust(self) -> None:
+        if self._has_lapsed:
+            self._writer.transport.abort()
+
+    @property
+    def _has_lapsed(self) -> bool:
+        permits = self._policy.permits
+        return bool(self._needs_trust and permits and not permits.may_write(self._caller.user))
 
     def admit_stdio(self, headers: Headers) -> tuple[Track, str] | None:
         if not self._admit(Login.of(header(headers, "proxy-authorization"))):
             return None
         self._passing = True
-        return self.track(headers), self._user if self._policy.users else ""
+        return self.track(headers), self._caller.user
 
     def end_steps(self) -> None:
         """After a crash in mitmproxy's layers nothing else would, and the run would never be idle."""
@@ -102,12 +121,13 @@ class Door(Routing):
             self._tunnel = pairs(flow.request.headers)
             self._is_free = not (
                 policy.denied.touches(host, port)
-                or (policy.permits and not policy.permits.may_write(self._user))
+                or (policy.permits and not policy.permits.may_write(self._caller.user))
                 or await policy.reach.bars(self._address, host, port)
             )
             self._passing = self._is_free and policy.unrecorded.covers(host, port)
 
     def may_pass(self) -> bool:
+        self._needs_trust = True
         return self._is_free
 
     def next_layer(self, choice: layer.NextLayer) -> None:
@@ -115,6 +135,7 @@ class Door(Routing):
         if not (self._passing and context.server.address):
             super().next_layer(choice)
             return
+        self._needs_trust = True
         self._policy.requests.labels("unrecorded").inc()
         if parent := self._policy.parents.of("https", *context.server.address):
             self._parent, context.server.via = parent, (parent.scheme, (parent.host, parent.port))
@@ -131,6 +152,9 @@ class Door(Routing):
     def requestheaders(self, flow: http.HTTPFlow) -> None:
         """A stranger is turned away here, before its body is read."""
         request, login = flow.request, None
+        if self._is_draining:
+            flow.kill()
+            return
         self._flows = [*(one for one in self._flows if one.live), flow]
         if self._upstream:
             login, request.path = split_login(request.path)
@@ -143,21 +167,31 @@ class Door(Routing):
 
     async def request(self, flow: http.HTTPFlow) -> None:  # type: ignore[override]
         policy, request = self._policy, flow.request
-        flow.metadata[USER] = self._user if policy.users else ""
+        flow.metadata[USER] = self._caller.user
         if local.is_addressed(request.host, request.port, request.path, policy.port):
             return
         target = Target.of(url_of(flow))
-        target = target._replace(host=target.host.removesuffix("."))
-        if policy.denied.match(request.method, target):
+        spellings = [target, target.normal()]
+        if any(policy.denied.match(request.method, one) for one in spellings):
             self._bar(flow, "denied", f"requests such as this to {target.host} are denied by serve.deny")
         elif why := await policy.reach.bars(self._address, target.host, target.port):
             self._bar(flow, "denied", why)
-        elif policy.permits and (why := policy.permits.bars(self._user, call_of(flow))):
+        elif policy.permits and (why := policy.permits.bars(self._caller.user, call_of(flow))):
             self._bar(flow, "read_only", why)
-        if policy.unrecorded.match(request.method, target):
+        if any(policy.unrecorded.match(request.method, one) for one in spellings):
             flow.metadata[UNRECORDED] = True
             drop_our_headers(flow)
         super().request(flow)
+
+    def websocket_start(self, flow: http.HTTPFlow) -> None:
+        permits = self._policy.permits
+        self._needs_trust = bool(permits and call_of(flow) not in permits.reads)
+
+    def websocket_message(self, flow: http.HTTPFlow) -> None:
+        if self._has_lapsed:
+            raise TapelineError(
+                f"the agent {self._caller.user} has become read-only, so its WebSocket was closed"
+            )
 
     def server_connected(self, data: ServerConnectionHookData) -> None:
         assert data.server.address
@@ -175,9 +209,10 @@ class Door(Routing):
             flow.kill()
 
     def _admit(self, login: Login) -> bool:
-        self.admitted = self._policy.users.admits(login)
-        if self.admitted:
-            self._user = login.name
+        caller = self._policy.users.identify(login)
+        self.admitted = bool(caller)
+        if caller:
+            self._caller = caller
         else:
             self._policy.requests.labels("unauthorized").inc()
             warn("refused", why="unauthorized", client=self._address)

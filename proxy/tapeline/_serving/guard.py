@@ -13,8 +13,11 @@ from tapeline_addons._serving.destinations import Destinations
 from tapeline_addons._serving.reads import Reads
 from tapeline_addons._settings import Settings
 from tapeline_addons._trust import Ledger
+from tapeline_store._errors import TapelineError
 from tapeline_store._history import FILES, recall
 from tapeline_store._run import Grant, Replayed, now
+
+from .logs import cause, warn
 
 
 class Reach:
@@ -43,7 +46,7 @@ class Permits:
     def __init__(self, store: Path, settings: Settings) -> None:
         self._store = store
         self._needed = settings.trust.streak
-        self._reads = Reads(settings)
+        self.reads = Reads(settings)
         self._ledger = Ledger((), (), self._needed)
         self._read_at: object = None
 
@@ -51,7 +54,7 @@ class Permits:
         return self._current().trust(agent, now()).level == "write"
 
     def bars(self, agent: str, call: Call) -> str:
-        if self.may_write(agent) or call in self._reads:
+        if self.may_write(agent) or call in self.reads:
             return ""
         trust = self._ledger.trust(agent, now())
         return (
@@ -61,9 +64,14 @@ class Permits:
         )
 
     def _current(self) -> Ledger:
-        paths = [self._store / name for name in FILES.values()]
-        stamps = [(one.st_mtime_ns, one.st_size) for one in (path.stat() for path in paths if path.exists())]
-        if stamps != self._read_at:
-            self._ledger = Ledger(recall(self._store, Replayed), recall(self._store, Grant), self._needed)
-            self._read_at = stamps
+        """While the files cannot be read, nobody may write."""
+        try:
+            paths = [path for name in FILES.values() if (path := self._store / name).exists()]
+            stamps = [(one.st_mtime_ns, one.st_size) for one in map(Path.stat, paths)]
+            if stamps != self._read_at:
+                self._ledger = Ledger(recall(self._store, Replayed), recall(self._store, Grant), self._needed)
+                self._read_at = stamps
+        except (OSError, TapelineError) as error:
+            warn("trust_unreadable", cause=cause(error))
+            self._ledger, self._read_at = Ledger((), (), self._needed), None
         return self._ledger

@@ -12,7 +12,6 @@ from tapeline_store._lmdb.store import prepare
 
 from .._launcher.environment import inherited_roots
 
-_FILE = "serve.json"
 _CERTIFICATE = re.compile(rb"-----BEGIN CERTIFICATE-----.*?-----END CERTIFICATE-----", re.DOTALL)
 
 
@@ -26,7 +25,7 @@ class Notice(msgspec.Struct, frozen=True):
 
     def post(self, store: Path) -> None:
         prepare(store)
-        write_file(store / _FILE, [msgspec.json.encode(self)])
+        write_file(store / f"{self.mode}-server.json", [msgspec.json.encode(self)])
 
     def write_bundle(self, path: Path) -> None:
         """The roots for a client. In replay, one that goes around the proxy is to trust no real server."""
@@ -35,11 +34,15 @@ class Notice(msgspec.Struct, frozen=True):
         write_file(path, (one + b"\n" for one in dict.fromkeys(_CERTIFICATE.findall(pem))))
 
     @classmethod
-    def read(cls, store: Path) -> "Notice | None":
+    def read(cls, store: Path, mode: str = "*") -> "Notice | None":
         """The one that started last."""
-        try:
-            return (
-                msgspec.json.decode(read_file(store / _FILE), type=cls) if (store / _FILE).exists() else None
+        if not (
+            path := max(
+                store.glob(f"{mode}-server.json"), key=lambda one: one.stat().st_mtime_ns, default=None
             )
+        ):
+            return None
+        try:
+            return msgspec.json.decode(read_file(path), type=cls)
         except (msgspec.DecodeError, UnicodeError):
-            raise FormatError(f"{store / _FILE} is damaged: `tapeline serve` writes it anew") from None
+            raise FormatError(f"{path} is damaged: `tapeline serve` writes it anew") from None

@@ -31,6 +31,7 @@ _TIME_TO_LOG_IN = 30
 #: A local step whose result has not come in this many seconds is given up, so that its run can close.
 _LONGEST_STEP = 3600
 _LEAST_TIME_TO_SHIP = 3
+_TRUST_INTERVAL = 1
 
 
 class Recording:
@@ -49,7 +50,7 @@ class Recording:
         self._site = site = Site(stack, options, "record")
         self._settings = settings.serve
         self._chores = Chores(store, archive, settings, site.metrics, collects=collects)
-        self._runs = OpenRuns(store, settings, keys, site.metrics, self._chores.wake if archive else None)
+        self._runs = OpenRuns(store, settings, keys, site.metrics, self._chores)
         self._policy = Policy(
             site.address.port,
             site.users,
@@ -57,8 +58,8 @@ class Recording:
             Parents(site.address.port),
             Reach(site.ports, settings),
             Permits(store.folder, settings) if enforces_trust else None,
-            Endpoints(settings.serve.deny),
-            Endpoints(settings.serve.unrecorded),
+            Endpoints.widely(settings.serve.deny),
+            Endpoints.widely(settings.serve.unrecorded),
             site.metrics.counter("requests", "Requests, by what became of them.", "outcome", OUTCOMES),
         )
         self._engine = Engine(
@@ -77,19 +78,33 @@ class Recording:
             await self._engine.listen(listener, partial(self._converse, upstream))
         self._chores.start()
         async with site.running(self._unready), asyncio.TaskGroup() as tasks:
-            tending = tasks.create_task(runs.tend())
+            tending = [tasks.create_task(work) for work in (runs.tend(), self._check_trust())]
             await site.stopping.wait()
             deadline = monotonic() + self._settings.drain
+            # A local step needs a new connection for its result.
+            await self._until(lambda: not self._steps, deadline)
             self._engine.stop_listening()
-            log("draining", busy_connections=sum(door.is_busy for door in self._doors))
-            await self._until(
-                lambda: not (self._steps or any(door.is_busy for door in self._doors)), deadline
-            )
+            busy = not self._drain()
+            log("draining", busy=busy)
+            await self._until(self._drain, deadline)
             await self._engine.stop(runs.end_steps)
-            tending.cancel()
+            for task in tending:
+                task.cancel()
             await runs.close()
             self._chores.finish()
             await self._until(lambda: self._chores.is_done, max(deadline, monotonic() + _LEAST_TIME_TO_SHIP))
+
+    def _drain(self) -> bool:
+        """Whether that is done."""
+        for door in self._doors:
+            door.drain()
+        return not self._doors
+
+    async def _check_trust(self) -> None:
+        while self._policy.permits:
+            await asyncio.sleep(_TRUST_INTERVAL)
+            for door in self._doors:
+                door.check_trust()
 
     def _unready(self) -> str:
         """A recorder that forwards is as good as ever to its clients."""

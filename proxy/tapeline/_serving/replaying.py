@@ -37,15 +37,14 @@ class _Visit:
         self.address = ""
         self._positions = positions
         self._users = users
-        self._admitted = not users
-        self._user = ""
+        self._caller = users.identify(Login())
         self._tunnel: Headers = ()
 
     def admit(self, login: Login, tunnel: Headers) -> bool:
-        self._admitted, self._user, self._tunnel = self._users.admits(login), login.name, tunnel
-        if not self._admitted:
+        self._caller, self._tunnel = self._users.identify(login), tunnel
+        if not self._caller:
             warn("refused", why="unauthorized", client=self.address)
-        return self._admitted
+        return bool(self._caller)
 
     def knows(self, host: str, port: int) -> bool:
         return True
@@ -55,13 +54,14 @@ class _Visit:
 
     def unreadable(self, origin: str, cause: str) -> str:
         message = f"a request cannot be read as HTTP/1.1: {cause}"
-        return self._positions.fault(self._client(), message) if self._admitted else message
+        return self._positions.fault(self._client(), message) if self._caller else message
 
     def fail(self, error: Exception) -> None:
         warn("connection_failed", cause=self._positions.fault(self._client(), cause(error)))
 
     def _client(self, headers: Headers = ()) -> str:
-        key = run_key((*headers, *self._tunnel), self._user, self.address, by_trace=self._positions.by_trace)
+        named = self._caller.run if self._caller else ""
+        key = run_key((*headers, *self._tunnel), named, self.address, by_trace=self._positions.by_trace)
         return as_run_name(key.name)
 
 
@@ -136,7 +136,7 @@ class Replaying:
     async def _verdict(self, request: Request) -> Response:
         """A reset answers with the verdict that it discards."""
         users = self._site.users
-        if not users.admits(Login.of(request.headers.get("authorization", ""))):
+        if not users.identify(Login.of(request.headers.get("authorization", ""))):
             return PlainTextResponse("log in as a proxy user\n", 401, {"WWW-Authenticate": "Basic"})
         if "origin" in request.headers or not (users or names_loopback(request)):
             return PlainTextResponse("this is not for web pages\n", 403)

@@ -17,9 +17,12 @@ from .._launcher.authority import Root
 _TEN_YEARS = 3650
 
 
-def kept_root(store: Path) -> Root:
-    """The store's own, which is made when it is first asked for."""
-    path = store / "ca-key.pem"
+def kept_root(store: Path, mode: str) -> Root:
+    """The store's own, which is made when it is first asked for.
+
+    Each mode has its own, so that a client that was set up for replay does not trust a recorder.
+    """
+    path = store / f"{mode}-ca-key.pem"
     if not path.exists():
         prepare(store)
         root = Root.make(days=_TEN_YEARS)

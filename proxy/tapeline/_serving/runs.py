@@ -3,16 +3,17 @@
 import asyncio
 import logging
 import os
-from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass
 from functools import partial
 from time import monotonic
 
+from cachetools import LRUCache
+
 from tapeline_addons._call import Call
 from tapeline_addons._capture import Exchange
 from tapeline_addons._masking.masker import Masker
-from tapeline_addons._masking.rules import Keeper
+from tapeline_addons._masking.rules import Keeper, MaskRules
 from tapeline_addons._masking.tokens import fingerprint
 from tapeline_addons._retention import Retention
 from tapeline_addons._serving.callers import RunKey, as_run_name
@@ -22,6 +23,7 @@ from tapeline_store._lmdb.store import Store
 from tapeline_store._run import RunInfo, new_id, now
 
 from .._recorder.track import CLEAR_INTERVAL, Track
+from .chores import Chores
 from .logs import cause, log
 from .metrics import Metrics
 
@@ -44,7 +46,7 @@ class _Served(Track):
     """It never waits for the store longer than `store_timeout`."""
 
     def __init__(self, runs: "OpenRuns", key: RunKey, info: RunInfo, masker: Masker) -> None:
-        writer = runs.store.writer(info, ship=runs.ships)
+        writer = runs.store.writer(info, due_at=runs.chores.destination)
         super().__init__(writer, masker, runs.retention, partial(runs.failed, info))
         self.key = key
         self.forwards = runs.settings.serve.on_store_failure == "forward"
@@ -75,19 +77,18 @@ class _Served(Track):
 
 class OpenRuns:
     def __init__(
-        self, store: Store, settings: Settings, keys: Keys, metrics: Metrics, ship: Callable[[], None] | None
+        self, store: Store, settings: Settings, keys: Keys, metrics: Metrics, chores: Chores
     ) -> None:
-        """`ship` is called when a run has closed."""
         self.store = store
         self.settings = settings
         self.retention = Retention(settings.retention)
-        self.ships = ship is not None
-        self._ship = ship
+        self.chores = chores
         self._keys = keys
         self._variables = dict(os.environ)
         #: The run that takes each key's next request. A failed one stays until the store has marked it.
         self._current: dict[RunKey, _Served] = {}
         self._open: dict[_Served, None] = {}
+        self._learned: LRUCache[str, MaskRules] = LRUCache(MOST_OPEN)
         self.waits = metrics.seconds("store_wait", "How long requests waited to be on disk.")
         self._failures = metrics.counter("record_failures", "Runs of which something could not be recorded.")
         self._closed = metrics.counter("runs_closed", "Runs closed, by state.", "state", "closed incomplete")
@@ -111,22 +112,23 @@ class OpenRuns:
     def is_failing(self) -> bool:
         return self.is_stalled or any(track.writer.failure for track in self._open)
 
-    def track(self, key: RunKey) -> Track:
+    def track(self, key: RunKey, caller: str) -> Track:
+        """A token that a caller got in one run may well stand in the next, with nothing to give it away."""
         before = self._current.get(key)
         if before and (before in self._open if before.writer.failure else not self._is_full(before)):
             return before
         keys = self._keys
         masker = Masker(self.settings.mask, keys.mask_key, keeper=keys.keeper, variables=self._variables)
         for credential in keys.credentials:
-            masker.rules.follow("credential", credential)
-        if before:
-            masker.rules.inherit(before.capture.masker.rules)
+            masker.rules.pin(credential)
+        masker.rules.share(self._learned.setdefault(caller, masker.rules))
         info = RunInfo(
             id=new_id(),
             name=as_run_name(masker.text(key.name)),
             started=now(),
             mask_key=fingerprint(keys.mask_key) if keys.mask_key else "",
             named_by=key.named_by,
+            keep=self.settings.retention.keep,
             continues=before.writer.info.id if before else "",
             tier=before.writer.info.tier if before else "routine",
         )
@@ -207,5 +209,4 @@ class OpenRuns:
         del self._open[track]
         self._closed.labels(info.state).inc()
         log("run_closed", run=info.id, name=info.name, state=info.state, steps=info.steps, tier=info.tier)
-        if self._ship:
-            self._ship()
+        self.chores.wake()

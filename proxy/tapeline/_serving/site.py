@@ -89,8 +89,9 @@ class Site:
         async def certificates(_: Request) -> Response:
             return Response(self.authority.root.pem, media_type="application/x-pem-file")
 
-        for number in (signal.SIGTERM, signal.SIGINT):
-            asyncio.get_running_loop().add_signal_handler(number, self._stop)
+        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+                asyncio.get_running_loop().add_signal_handler(number, self._stop)
         own = {"/healthz": health, "/readyz": ready, "/metrics": metrics, "/ca.pem": certificates}
         application = Starlette(routes=[*(Route(path, endpoint) for path, endpoint in own.items()), *routes])
         async with _web.serving(application, self._admin):

@@ -55,11 +55,15 @@ def shipping(txn: Transaction, run_id: str) -> Shipping | None:
     return next((one for one in states if txn.get("meta", f"{one}:{run_id}".encode()) is not None), None)
 
 
-def set_shipping(txn: Transaction, run_id: str, state: Shipping | None) -> None:
+def destination(txn: Transaction, run_id: str) -> str:
+    return (txn.get("meta", f"{shipping(txn, run_id)}:{run_id}".encode()) or b"").decode()
+
+
+def set_shipping(txn: Transaction, run_id: str, state: Shipping | None, place: str = "") -> None:
     if before := shipping(txn, run_id):
         txn.delete("meta", f"{before}:{run_id}".encode())
     if state:
-        txn.put("meta", f"{state}:{run_id}".encode(), b"")
+        txn.put("meta", f"{state}:{run_id}".encode(), place.encode(errors="replace"))
 
 
 def outbox(txn: Transaction) -> list[str]:

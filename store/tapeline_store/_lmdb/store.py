@@ -52,9 +52,9 @@ class Store:
         self._stack.callback(committer.stop)
         return committer
 
-    def writer(self, info: RunInfo, *, ship: bool = False) -> RunWriter:
-        """For a new run, which the store has from its first commit."""
-        return RunWriter(self.committer, Marker(self.folder, info.id), info, ship=ship)
+    def writer(self, info: RunInfo, *, due_at: str = "") -> RunWriter:
+        """For a new run, which the store has from its first commit. It may be due at some object storage."""
+        return RunWriter(self.committer, Marker(self.folder, info.id), info, due_at=due_at)
 
     def start(self, info: RunInfo) -> RunWriter:
         """As `writer`, once the store has shown that it takes the run."""
@@ -65,7 +65,7 @@ class Store:
             writer.close()
         return writer
 
-    def add(self, run: Run, shipping: Shipping | None = None) -> None:
+    def add(self, run: Run, shipping: Shipping | None = None, remote: str = "") -> None:
         """Keep a run that is not in this store: all of it or none."""
 
         def put(txn: Transaction) -> None:
@@ -75,7 +75,7 @@ class Store:
             for name in run.digests():
                 put_parts(txn, name, run.bodies.read(name))
             txn.put("events", key(place, 1), pack(Batch(list(run.events))))
-            catalog.set_shipping(txn, run.info.id, shipping)
+            catalog.set_shipping(txn, run.info.id, shipping, remote)
 
         self.database.write(put)
 
@@ -120,7 +120,7 @@ class Store:
             place = self._place(txn, run_id)
             catalog.put_info(txn, place, replace(catalog.info_at(txn, place), tier=tier))
             if catalog.shipping(txn, run_id) == "sent":
-                catalog.set_shipping(txn, run_id, "retiered")
+                catalog.set_shipping(txn, run_id, "retiered", catalog.destination(txn, run_id))
 
         self.database.write(put)
 
@@ -130,13 +130,14 @@ class Store:
     def shipping(self, run_id: str) -> Shipping | None:
         return self.database.read(lambda txn: catalog.shipping(txn, run_id))
 
-    def mark_sent(self, info: RunInfo) -> None:
-        """Object storage has the run, and has heard of this tier."""
+    def mark_sent(self, info: RunInfo, remote: str, *, instead: bool = False) -> None:
+        """It has the run, under this tier. A run that belongs elsewhere stays due there, unless `instead`."""
 
         def put(txn: Transaction) -> None:
-            if place := catalog.place_of(txn, info.id):
+            place = catalog.place_of(txn, info.id)
+            if place and (instead or catalog.destination(txn, info.id) in ("", remote)):
                 same = catalog.info_at(txn, place).tier == info.tier
-                catalog.set_shipping(txn, info.id, "sent" if same else "retiered")
+                catalog.set_shipping(txn, info.id, "sent" if same else "retiered", remote)
 
         self.database.write(put)
 

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from .._errors import StoreError
 from .._files import locked
+from .._history import report_path
 from .._run import RunInfo
 from . import catalog
 from .database import TABLES, Database, Transaction
@@ -59,6 +60,7 @@ def collect(
                 unshipped += [info] if goes is False else []
                 if goes and not dry_run:
                     catalog.Marker(store.folder, info.id).release()
+                    report_path(store.folder, info.id).unlink(missing_ok=True)
         freed = Sweep(database, {info.id for info in deleted} if dry_run else None).run()
     return Collected(deleted, unshipped, freed)
 

@@ -54,11 +54,11 @@ class _Stored:
 class RunWriter:
     """A `Log` in the store. After a failure it takes nothing more, so the log has no gaps."""
 
-    def __init__(self, committer: Committer, marker: catalog.Marker, info: RunInfo, *, ship: bool) -> None:
+    def __init__(self, committer: Committer, marker: catalog.Marker, info: RunInfo, *, due_at: str) -> None:
         self.failure: StoreError | None = None
         self._committer = committer
         self._marker = marker
-        self._ship = ship
+        self._due_at = due_at
         self._stored = self._storing = _Stored(replace(info, state="recording"))
         self._pending, self._taken = _Pending(), _Pending()
         self._checksums: dict[int, hashlib._Hash] = {}
@@ -152,7 +152,7 @@ class RunWriter:
         if not stored.place:
             self._marker.hold()
             stored = _Stored(stored.info, catalog.register(txn, stored.info))
-            catalog.set_shipping(txn, stored.info.id, "due" if self._ship else None)
+            catalog.set_shipping(txn, stored.info.id, "due" if self._due_at else None, self._due_at)
         self._storing = self._put_taken(txn, stored) if taken.facts or taken.batch != Batch() else stored
 
     def settle(self, failure: StoreError | None) -> None:

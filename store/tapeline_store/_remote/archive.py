@@ -16,7 +16,7 @@ from typing import Annotated
 import msgspec
 from msgspec.structs import replace
 
-from .._errors import FormatError, NoSuchRun, StoreError, TapelineError
+from .._errors import FormatError, NoSuchRun, TapelineError
 from .._run import Run, RunInfo, Summary, now
 from . import pack
 from .bucket import Bucket
@@ -56,7 +56,7 @@ class Archive:
                 file.seek(0)
                 self._bucket.put(f"packs/{name}.pack", file)
         except OSError as error:
-            raise StoreError(
+            raise TapelineError(
                 f"cannot pack run {run.info.label} in a temporary file: {error.strerror}"
             ) from None
         manifest = Manifest(run=run.info, summary=summary, pack=name, size=size, unpacked=unpacked)

@@ -21,7 +21,7 @@ _PRIVATE = re.compile(r"(?<=://)[^/\s]*@|\?[^\s)]*")
 class Bucket:
     def __init__(self, url: str, *, create: bool = False) -> None:
         """`url` may be a folder's path, which `create` makes."""
-        self.name = _PRIVATE.sub("", url)
+        self.name = _PRIVATE.sub("", url).rstrip("/")
         with self._failing("open"):
             if "://" in url and not url.startswith("file:"):
                 endpoints = (value for name, value in os.environ.items() if name.startswith("AWS_ENDPOINT"))
@@ -37,10 +37,12 @@ class Bucket:
                 )
             elif "://" in url:
                 self._store = LocalStore.from_url(url, mkdir=create)
-            elif create or Path(url).expanduser().is_dir():
-                self._store = LocalStore(Path(url).expanduser().absolute(), mkdir=create)
             else:
-                raise StoreError(f"there is no folder {url}. A bucket is named as s3://BUCKET/PREFIX.")
+                folder = Path(url).expanduser().absolute()
+                # A mistyped URL must not become a folder that looks like safety.
+                if not folder.is_dir() and (":" in url or not (create and folder.parent.is_dir())):
+                    raise StoreError(f"there is no folder {url}. A bucket is named as s3://BUCKET/PREFIX.")
+                self._store, self.name = LocalStore(folder, mkdir=create), str(folder.resolve())
 
     def put(self, path: str, content: bytes | IO[bytes]) -> None:
         """Nobody sees a part of it."""
