@@ -55,6 +55,7 @@ def test_an_installed_tapeline_runs_the_demo_and_the_example(tapeline, mock, tmp
 
     command, example = home / "bin/tapeline", (sys.executable, ROOT / "examples/openai/agent.py")
     assert "rows LOST" in run(command, "demo", **here)
+    assert "class Timeline" in run(command, "export", "demo-bad", "--format", "html", "-o", "-", **here)
     mock.handler = provider
     recorded = run(command, "record", "--name", "booking", "--", *example, **here)
     connections = mock.connections

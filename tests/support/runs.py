@@ -54,3 +54,23 @@ def contents(run):
     """All that a run holds, in a form that can be compared."""
     bodies = [(run.body(s.request.body), list(run.chunks(s)), list(run.wire_chunks(s))) for s in run.steps]
     return list(run.events), bodies
+
+
+def team_run(steps, agents=8, **fields):
+    """Agents that call a model four at a time, each quoting the last answer that came."""
+    builder, heard = Builder(), "the task is to count the boats in the harbour"
+    for first in range(0, steps, 4):
+        asked = []
+        for number in range(first, min(first + 4, steps)):
+            system = {
+                "role": "system",
+                "content": f"You are the {'abcdefghijklmnop'[number % agents]} agent.",
+            }
+            body = {"model": "m", "messages": [system, {"role": "user", "content": f"{heard} ({number})"}]}
+            asked.append((number, builder.ask(call(body, f"{URL}/completions"))))
+            builder.now += 0.01
+        for number, exchange in reversed(asked):
+            heard = f"boat {number} lies at pier {number * 7919 % 10007} with {number % 89} crates aboard"
+            builder.now += 0.2
+            builder.answer(exchange, {"choices": [{"message": {"role": "assistant", "content": heard}}]})
+    return builder.run(duration=builder.now, **fields)

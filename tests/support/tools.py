@@ -16,10 +16,11 @@ import pytest
 from .server import eventually
 
 
-def tool(name):
+def tool(name, *other_names):
     folders = [f"{sys.prefix}/tools/bin", f"{sys.prefix}/node/node_modules/.bin", os.environ["PATH"]]
-    if found := shutil.which(name, path=os.pathsep.join(folders)):
-        return found
+    for one in (name, *other_names):
+        if found := shutil.which(one, path=os.pathsep.join(folders)):
+            return found
     return (pytest.fail if os.environ.get("TAPELINE_NEEDS_TOOLS") else pytest.skip)(
         f"{name} is missing: run scripts/tools"
     )

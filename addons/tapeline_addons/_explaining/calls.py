@@ -37,16 +37,26 @@ def calls(run: Run) -> Iterator[ReadCall]:
     for step in run.steps:
         inner.update((seq, (step, answers)) for seq, answers in _answers(run, step).items())
     for event in run.events:
-        if step_here := run.by_seq.get(event.seq):
-            readable = not step_here.is_duplex and step_here.size < _MOST_READ
-            body = run.body(step_here.end.body) if readable else b""
-            yield _read(run, step_here, event.seq, step_here.request.body, step_here.delivered.seq, body)
-        elif isinstance(event, Message) and event.seq in inner:
-            step, answers = inner[event.seq]
-            body = msgspec.json.encode([document for _, document in answers])
-            yield _read(
-                run, step, event.seq, event.body, answers[-1][0].seq if answers else step.end.seq, body
-            )
+        if event.seq in run.by_seq:
+            yield _of_step(run, run.by_seq[event.seq])
+        elif event.seq in inner:
+            yield _of_message(run, event.seq, *inner[event.seq])
+
+
+def call_at(run: Run, step_seq: int, seq: int) -> ReadCall:
+    step = run.by_seq[step_seq]
+    return _of_step(run, step) if seq == step_seq else _of_message(run, seq, step, _answers(run, step)[seq])
+
+
+def _of_step(run: Run, step: Step) -> ReadCall:
+    body = run.body(step.end.body) if not step.is_duplex and step.size < _MOST_READ else b""
+    return _read(run, step, step.seq, step.request.body, step.delivered.seq, body)
+
+
+def _of_message(run: Run, seq: int, step: Step, answers: list[tuple[Chunk, Any]]) -> ReadCall:
+    message, body = run.events[seq - 1], msgspec.json.encode([document for _, document in answers])
+    assert isinstance(message, Message)
+    return _read(run, step, seq, message.body, answers[-1][0].seq if answers else step.end.seq, body)
 
 
 def _read(run: Run, step: Step, seq: int, context_ref: str, delivered_seq: int, body: bytes) -> ReadCall:
@@ -72,12 +82,10 @@ def _answers(run: Run, step: Step) -> dict[int, list[tuple[Chunk, Any]]]:
     """For each of the client's messages that is a call, the server's messages that answer it."""
     if not step.is_duplex:
         return {}
-    sent = [(message, run.body(message.body)) for message in step.messages]
     answers: dict[int, list[tuple[Chunk, Any]]] = {}
     by_id: dict[str, int] = {}
     responding: deque[int] = deque()
-    timeline: list[tuple[Message | Chunk, bytes]] = [*sent, *zip(step.chunks, run.chunks(step), strict=True)]
-    for event, data in sorted(timeline, key=lambda pair: pair[0].seq):
+    for event, data in run.exchanged(step):
         if not isinstance(document := parse(data), dict):
             continue
         if isinstance(event, Message) and document.get("method") == "tools/call":

@@ -45,7 +45,7 @@ TITLES: dict[Kind, str] = {
 }
 
 
-class Difference(msgspec.Struct, frozen=True):
+class Difference(msgspec.Struct, frozen=True, omit_defaults=True):
     kind: Kind
     agent: str
     #: The call in each run, and what it was there.
@@ -53,6 +53,8 @@ class Difference(msgspec.Struct, frozen=True):
     b_seq: int | None
     a: str
     b: str
+    #: For an order: the other call, in each run.
+    swapped_with: tuple[int, int] | None = None
 
 
 def foreground(roles: Roles, run: Run, calls: Sequence[Explained]) -> list[Explained]:
@@ -180,4 +182,8 @@ def _swaps(pairs: list[tuple[Explained, Explained]]) -> Iterator[tuple[int, Diff
                 for order in ((a, a_next), (b_next, b))
             )
             one = a.envelope
-            yield one.delivered_seq, Difference("order", one.agent_id, one.seq, b.envelope.seq, before, after)
+            others = a_next.envelope.seq, b_next.envelope.seq
+            yield (
+                one.delivered_seq,
+                Difference("order", one.agent_id, one.seq, b.envelope.seq, before, after, others),
+            )

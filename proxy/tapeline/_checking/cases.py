@@ -36,6 +36,8 @@ class Result:
     output: str = ""
     report: Report | None = None
     differences: tuple[Difference, ...] = ()
+    #: The id of the run that `--live` made.
+    fork: str = ""
 
 
 class Suite:
@@ -135,7 +137,12 @@ class Suite:
         problems += [f"it exited with {forked.exit_code}"] * (forked.exit_code != case.exit_code)
         reason = "; ".join([*problems, f"{forked.usage}, as run {forked.run[:8]}"])
         return replace(
-            result, state="failed" if problems else "passed", reason=reason, differences=moved, output=""
+            result,
+            state="failed" if problems else "passed",
+            reason=reason,
+            differences=moved,
+            output="",
+            fork=forked.run,
         )
 
     def _with_real_keys(self, case: Case) -> dict[str, str]:

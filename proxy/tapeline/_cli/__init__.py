@@ -24,6 +24,7 @@ from . import (
     serve,
     tools,
     trust,
+    ui,
     vault,
     wrappers,
 )
@@ -53,6 +54,7 @@ for command in (
     reading.show,
     explaining.why,
     explaining.diff,
+    ui.ui,
     counterfactuals.fork,
     counterfactuals.reask,
     counterfactuals.explore,

@@ -11,7 +11,7 @@ import click
 from tapeline_store._errors import TapelineError
 
 from .._words import inert, say
-from .common import store_folder, store_option
+from .common import open_store, store_folder, store_option
 
 if TYPE_CHECKING:
     from tapeline_addons._settings import Case
@@ -32,6 +32,12 @@ def _shard(_: click.Context, __: click.Parameter, text: str) -> tuple[int, int]:
     "--junit", type=click.Path(path_type=Path), metavar="FILE", help="Write the results as JUnit XML."
 )
 @click.option(
+    "--html",
+    type=click.Path(path_type=Path, file_okay=False),
+    metavar="DIR",
+    help="Write a page for each failure.",
+)
+@click.option(
     "--jobs", type=click.IntRange(1), metavar="N", help="Cases at once. Default: one for each core."
 )
 @click.option("--shard", default="1/1", metavar="I/N", callback=_shard, help="Run only the Ith of N parts.")
@@ -44,6 +50,7 @@ def _shard(_: click.Context, __: click.Parameter, text: str) -> tuple[int, int]:
 def check(
     names: tuple[str, ...],
     junit: Path | None,
+    html: Path | None,
     jobs: int | None,
     shard: tuple[int, int],
     repeat: int,
@@ -74,8 +81,8 @@ def check(
         return 1
     if unknown := set(names) - {case.label for case in settings.cases}:
         raise TapelineError(f"there is no case {min(unknown)!r} in {path}")
-    if junit:
-        check_writable(junit)
+    for output in filter(None, [junit, html and html / "case.html"]):
+        check_writable(output)
     prepare(store_folder())
     seal = settings.seal.insisted_on(seal)
     suite = Suite(path.parent, settings, store_folder(), seal=seal, timeout=timeout)
@@ -100,6 +107,9 @@ def check(
     if live and (moved := [(one.case.label, d.agent, d.a, d.b) for one in results for d in one.differences]):
         print_table(("CASE", "AGENT", "RECORDED", "NOW"), moved)
     _remember(suite, results)
+    for result in results:
+        if html and result.state in ("failed", "flaky") and (page := _write_page(suite, result, html)):
+            click.echo(inert(f"wrote {page}"))
     for tape in _unused(suite):
         click.echo(inert(f"no case uses {tape}"))
     states = Counter(result.state for result in results)
@@ -143,6 +153,25 @@ def _remember(suite: "Suite", results: "list[Result]") -> None:
             blamed = [agents[one.step] for one in report.divergences[:1] if one.step in agents]
             counted = blamed if blamed and blamed != ["program"] else sorted(set(agents.values()))
             remember(store_folder(), Replayed(now(), report.run, report.verdict, tuple(counted)))
+
+
+def _write_page(suite: "Suite", result: "Result", folder: Path) -> Path | None:
+    """The case's run with its divergence, or beside its fork."""
+    from urllib.parse import quote
+
+    from tapeline_store._files import write_file
+    from tapeline_store._formats import load_tape
+
+    from .._viewer import offline
+
+    if not (tape := suite.folder / result.case.tape).exists():
+        return None
+    run, report = load_tape(tape), result.report
+    report = report if report and report.divergences and report.run == run.info.id else None
+    fork = open_store().load(result.fork) if result.fork else None
+    path = folder / f"{quote(result.case.label, safe=' ')[:200]}.html"
+    write_file(path, offline.write(run, suite.settings, report, fork))
+    return path
 
 
 def _unused(suite: "Suite") -> list[str]:

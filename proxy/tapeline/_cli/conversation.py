@@ -5,7 +5,7 @@ from textwrap import indent
 
 import click
 
-from tapeline_addons._explaining.calls import calls
+from tapeline_addons._explaining.calls import call_at
 from tapeline_addons._explaining.decisions import call_text
 from tapeline_addons._explaining.envelopes import Explained
 from tapeline_addons._providers.reading import Turn
@@ -30,7 +30,7 @@ def _lines(run: Run, call: Explained) -> Iterator[str]:
         yield f"{model.name} ({'pinned' if model.pinned else 'not pinned'}{answered}){params}{tokens}"
     if one.inbound:
         yield "heard: " + ", then ".join(f"step {link.seq} from {link.sender}" for link in one.inbound)
-    whole = next(found.reading for found in calls(run) if found.seq == one.seq)
+    whole = call_at(run, one.step, one.seq).reading
     assert whole
     known = len(whole.turns) - len(call.new_turns)
     if whole.system:

@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from .._words import count, say
-from .common import load_run, load_settings, open_store, store_option, to_json
+from .common import load_run, load_settings, open_store, store_folder, store_option, to_json
 from .explaining import explained
 from .vault import writing_keys
 
@@ -40,8 +40,8 @@ def import_(file: Path, name: str | None) -> None:
 @click.option(
     "--format",
     "form",
-    type=click.Choice(["tape", "har", "otlp"]),
-    help="Default: har for FILE.har, else tape.",
+    type=click.Choice(["tape", "har", "otlp", "html"]),
+    help="Default: har for FILE.har, html for FILE.html, else tape.",
 )
 @click.option(
     "-o",
@@ -52,23 +52,35 @@ def import_(file: Path, name: str | None) -> None:
     help="The file to write, or - for standard output.",
 )
 @click.option("--remask", is_flag=True, help="Apply today's masking rules to what is written.")
+@click.option("--against", metavar="RUN", help="For html: a second run, to show beside it.")
 @store_option
-def export(reference: str, form: str | None, output: Path, remask: bool) -> None:
-    """Write a run as a tape for git, or for other tools as a HAR file or an OpenTelemetry trace."""
+def export(reference: str, form: str | None, output: Path, remask: bool, against: str | None) -> None:
+    """Write a run as a tape for git, as a page that needs no server, or as HAR or OpenTelemetry."""
     from tapeline_addons._explaining.otlp import trace
     from tapeline_addons._masking.runs import mask_run
     from tapeline_store._files import write_file
     from tapeline_store._formats import WRITERS
 
-    run = load_run(reference)
-    if remask:
-        settings = load_settings().mask
-        run = mask_run(run, settings, *writing_keys(settings))
-    suffix = output.suffix.lower().lstrip(".")
+    suffix, settings = output.suffix.lower().lstrip("."), load_settings()
+    form = form or (suffix if suffix in (*WRITERS, "html") else "tape")
+    if against and form != "html":
+        raise click.UsageError("--against goes with --format html")
+    runs = [load_run(one) for one in (reference, against) if one]
+    run, *others = (
+        [mask_run(one, settings.mask, *writing_keys(settings.mask)) for one in runs] if remask else runs
+    )
     if form == "otlp":
         parts = iter([to_json(trace(run, list(explained(run).values())))])
+    elif form == "html":
+        from .._reports import last_report
+        from .._viewer import offline
+
+        # A report quotes what was sent under the old rules.
+        parts = offline.write(
+            run, settings, None if remask else last_report(store_folder(), run.info.id), *others
+        )
     else:
-        parts = WRITERS[form or (suffix if suffix in WRITERS else "tape")](run)
+        parts = WRITERS[form](run)
     if str(output) == "-":
         sys.stdout.buffer.writelines(parts)
     else:

@@ -12,8 +12,8 @@ import msgspec
 from tapeline_addons._endings import ending
 from tapeline_addons._explaining.envelopes import Explained
 from tapeline_addons._masking.rules import DROPPED, UNINSPECTED
-from tapeline_addons._masking.runs import masked_counts
-from tapeline_store._events import Headers
+from tapeline_addons._masking.runs import masked_counts, masked_in
+from tapeline_store._events import Headers, Message
 from tapeline_store._run import Run, RunInfo, Step
 
 from .._words import count, inert
@@ -38,7 +38,7 @@ def call_fields(run: Run, call: Explained) -> dict[str, object]:
         "ended": step.end.t,
         "chunks": len(step.chunks),
         "size": step.size,
-        "masked": _masked(step),
+        "masked": masked_in(step),
     }
 
 
@@ -122,22 +122,17 @@ def print_step(run: Run, step: Step) -> None:
     detail = f": {step.end.detail}" if step.end.detail else ""
     took = f"{count(len(step.chunks), 'chunk')} in {step.end.t - request.t:.3f}s"
     click.echo(
-        inert("\n\n".join([*parts, f"[{ending(run, step)}{detail}; {took}; {_masked_line(_masked(step))}]"]))
+        inert(
+            "\n\n".join([*parts, f"[{ending(run, step)}{detail}; {took}; {_masked_line(masked_in(step))}]"])
+        )
     )
 
 
 def _conversation(run: Run, step: Step) -> list[tuple[int, str, bytes]]:
-    if not step.is_duplex:
-        return []
-    heard = [(chunk.seq, "server", data) for chunk, data in zip(step.chunks, run.chunks(step), strict=True)]
-    return sorted([*heard, *((message.seq, "client", run.body(message.body)) for message in step.messages)])
-
-
-def _masked(step: Step) -> Counter[str]:
-    return sum(
-        (Counter(event.masked) for event in (step.request, step.head, *step.messages, step.end) if event),
-        Counter(),
-    )
+    return [
+        (event.seq, "client" if isinstance(event, Message) else "server", data)
+        for event, data in (run.exchanged(step) if step.is_duplex else ())
+    ]
 
 
 def _masked_line(counts: Counter[str]) -> str:

@@ -1,13 +1,12 @@
 """`record` and `replay`."""
 
 import math
-from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
-from tapeline_store._errors import StoreError, TapelineError
+from tapeline_store._errors import TapelineError
 
 from .._words import count, say
 from .common import (
@@ -158,10 +157,9 @@ def replay(
     Exits with the program's code, or with 65 if it diverged from the run.
     """
     from tapeline_store._files import check_writable, write_file
-    from tapeline_store._history import remember
-    from tapeline_store._run import Replayed, now
 
     from .._replaying import replay
+    from .._reports import keep_report
     from .verdict import describe
 
     if report:
@@ -187,8 +185,7 @@ def replay(
     for paragraph in describe(found, reference):
         say(paragraph)
     if store_folder().is_dir() and not outcome.interrupted:
-        with suppress(StoreError):  # a store that is read-only can still be replayed from
-            remember(store_folder(), Replayed(now(), found.run, found.verdict))
+        keep_report(store_folder(), found)
     if report:
         write_file(report, [to_json(found)])
     stopped = (

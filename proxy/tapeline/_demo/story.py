@@ -46,12 +46,12 @@ def tell(store: Path) -> None:
 
         _heading("5. You change the prompt. Replay refuses, and nothing goes live.")
         stage.once(
-            "replay", "demo-bad", task="Rename users.mail to users.contact, and backfill it.", expect=65
+            "replay", "demo-good", task="Rename users.mail to users.contact, and backfill it.", expect=65
         )
 
         _heading("6. You could have found it from the healthy run alone, offline.")
         stage.once("explore", "demo-good", *(() if _doctor.seal().state == "ok" else ["--no-seal"]), expect=1)
-    _heading(f"The runs are in {store}. Look at one with: tapeline show demo-bad")
+    _heading(f"The runs are in {store}. See the race with: tapeline ui demo-bad")
 
 
 class _Stage:

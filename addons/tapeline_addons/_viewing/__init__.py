@@ -1,0 +1,1 @@
+"""What the viewer shows, as the JSON that its page reads."""

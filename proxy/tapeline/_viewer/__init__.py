@@ -1,0 +1,1 @@
+"""The viewer: one page, served on loopback or written as a file."""

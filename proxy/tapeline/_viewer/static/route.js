@@ -1,0 +1,42 @@
+// The address after # says what is shown: /run/ID/SEQ, /diff/ID/ID/N, or the list of runs.
+
+export function currentRoute() {
+  const [path, query] = location.hash.slice(1).split(/\?(.*)/);
+  return { parts: path.split("/").filter(Boolean), query: new URLSearchParams(query) };
+}
+
+export function link(...parts) {
+  return `#/${parts.filter((part) => part != null).join("/")}`;
+}
+
+let pendingAddress;
+let addressTimer;
+
+/** Changes the address in place. A held key does so more often than browsers allow, hence the timer. */
+export function setAddress(path, options = {}) {
+  const query = new URLSearchParams(Object.entries(options).filter(([, value]) => value));
+  pendingAddress = path + (query.size ? `?${query}` : "");
+  if (!addressTimer) writeAddress();
+}
+
+export function forgetAddress() {
+  pendingAddress = null;
+}
+
+function writeAddress() {
+  addressTimer = pendingAddress && setTimeout(writeAddress, 120);
+  if (pendingAddress) history.replaceState(null, "", pendingAddress);
+  pendingAddress = null;
+}
+
+/** Keys that act wherever the focus is, unless it is in a field. */
+export function onKeys(signal, actions) {
+  const press = (event) => {
+    const isTyping = event.target.matches?.("input:not([type=checkbox]), select");
+    if (isTyping || event.altKey || event.ctrlKey || event.metaKey || !Object.hasOwn(actions, event.key))
+      return;
+    event.preventDefault();
+    actions[event.key]();
+  };
+  document.addEventListener("keydown", press, { signal });
+}

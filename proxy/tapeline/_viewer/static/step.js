@@ -1,0 +1,139 @@
+// The panel for one call. Its bodies are fetched when it is chosen.
+
+import { conversationOf } from "./conversation.js";
+import { divergencesAt } from "./divergence.js";
+import { badge, emptyState, fill, h, switcher } from "./dom.js";
+import { colourOf, hasFailed, marked, number, ordinal, seconds, statusOf } from "./format.js";
+import { chunksOf, headersOf, messageOf } from "./raw.js";
+import { link } from "./route.js";
+import { get } from "./source.js";
+
+const EVIDENCE = {
+  header: ["declared", "The program said so, in a header or a marked message"],
+  id: ["by id", "The request names an id that this answer gave"],
+  quote: ["quoted", "The request quotes this answer"],
+  timing: ["timing only", "It only came after this answer"],
+};
+
+export class StepPanel {
+  #loading;
+  #tab = "conversation";
+
+  constructor(laneOf) {
+    this.laneOf = laneOf;
+    this.element = h("article.step", { tabindex: 0, "aria-label": "The chosen step" });
+  }
+
+  async show(view, seq) {
+    this.#loading?.abort();
+    const { signal } = (this.#loading = new AbortController());
+    const call = view.bySeq.get(seq);
+    if (!call)
+      return fill(
+        this.element,
+        emptyState(seq ? `This run has no step ${seq}` : "This run has no such step"),
+      );
+    this.element.ariaBusy = true;
+    const content = await get(`runs/${view.run.id}/steps/${seq}`, signal).then(
+      (step) => this.#content(view, call, step),
+      (error) => emptyState(`Step ${seq} cannot be shown`, h("p", null, error.message)),
+    );
+    if (signal.aborted) return;
+    const hadFocus = this.element.contains(document.activeElement);
+    fill(this.element, content).ariaBusy = false;
+    if (this.element.dataset.seq !== String(seq)) this.element.scrollTop = 0;
+    this.element.dataset.seq = seq;
+    if (hadFocus) this.element.focus();
+  }
+
+  #content(view, call, step) {
+    const { id } = view.run;
+    const wire = () => [
+      messageOf(id, step.request, "Request"),
+      step.response && messageOf(id, step.response, "Response"),
+      headersOf(step.trailers),
+    ];
+    const tabs = {
+      ...(step.conversation && { conversation: ["Conversation", () => conversationOf(step)] }),
+      raw: ["Raw", wire],
+      chunks: [`Chunks (${number(step.chunkCount)})`, () => chunksOf(step)],
+      envelope: ["Envelope", () => h("pre.body", null, marked(step.envelope))],
+    };
+    const first = this.#tab in tabs ? this.#tab : "raw";
+    const body = h("div.tab", null, tabs[first][1]());
+    const titles = Object.fromEntries(Object.entries(tabs).map(([name, [title]]) => [name, title]));
+    return [
+      this.#heading(call, step),
+      divergencesAt(call.seq, view.report),
+      hasFailed(call) &&
+        h("p.failure", null, `It failed: ${[statusOf(call), step.detail].filter(Boolean).join(", ")}.`),
+      this.#inbound(view, step),
+      step.decision &&
+        h("section.decision", null, h("h3", null, "Decided"), h("p", null, marked(step.decision, 240))),
+      switcher("View of the step", titles, first, (name) => fill(body, tabs[(this.#tab = name)][1]())),
+      body,
+    ];
+  }
+
+  #heading(call, { model, usage, masked }) {
+    const hidden = Object.entries(masked).map(([kind, times]) =>
+      badge(
+        ["not inspected", "dropped"].includes(kind)
+          ? `body ${kind}`
+          : `masked: ${kind}${times > 1 ? ` ×${number(times)}` : ""}`,
+        "mask",
+      ),
+    );
+    const facts = [
+      model &&
+        model.name +
+          (model.snapshot && model.snapshot !== model.name ? ` (answered by ${model.snapshot})` : ""),
+      seconds(call.end - call.start),
+      call.heard && `delivered ${ordinal(call.heard)}`,
+      usage && `${number(usage.input_tokens)} tokens in, ${number(usage.output_tokens)} out`,
+    ];
+    return h(
+      "header",
+      null,
+      h(
+        "h2",
+        { "aria-live": "polite" },
+        `Step ${call.seq}`,
+        h("span.agent", { style: { "--colour": colourOf(this.laneOf(call.seq)) } }, call.agent),
+      ),
+      h(
+        "div.tools",
+        null,
+        call.unpinned && badge("unpinned model", "warn", "The provider may change what this name means"),
+        hidden,
+      ),
+      h("p.facts", null, facts.filter(Boolean).join(" · ")),
+    );
+  }
+
+  #inbound(view, { inbound }) {
+    const items = inbound.map(({ seq, from, evidence }) =>
+      h(
+        "li",
+        { style: { "--colour": colourOf(this.laneOf(seq)) } },
+        h(
+          "a",
+          { href: link("run", view.run.id, seq) },
+          h("span.agent", null, from),
+          h("span.quiet", null, `step ${seq}`),
+        ),
+        h("span.said", null, marked(view.bySeq.get(seq)?.summary ?? "")),
+        badge(EVIDENCE[evidence][0], null, EVIDENCE[evidence][1]),
+      ),
+    );
+    return (
+      items.length > 0 &&
+      h(
+        "section.inbound",
+        null,
+        h("h3", null, items.length > 1 ? "Heard, in this order" : "Heard"),
+        h("ol", null, items),
+      )
+    );
+  }
+}
