@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from fnmatch import translate
+from functools import lru_cache
 from posixpath import normpath
 from string import punctuation
 from typing import NamedTuple
@@ -25,6 +26,7 @@ class Target(NamedTuple):
     query: str
 
     @classmethod
+    @lru_cache(1024)
     def of(cls, url: str) -> "Target":
         parts = urlsplit(url)
         port = parts.port or _DEFAULT_PORTS[parts.scheme]

@@ -96,11 +96,11 @@ type Event = Request | Head | Chunk | Message | End
 
 def header(headers: Headers, name: str) -> str:
     """Every value of the lower-case `name`, joined as HTTP allows; empty when it is absent."""
-    return ", ".join(value for key, value in headers if key.lower() == name)
+    return ", ".join([value for key, value in headers if key.lower() == name])
 
 
 def without(headers: Headers, *names: str) -> Headers:
-    return tuple(pair for pair in headers if pair[0].lower() not in names)
+    return tuple([pair for pair in headers if pair[0].lower() not in names])
 
 
 def with_header(headers: Headers, name: str, value: str) -> Headers:

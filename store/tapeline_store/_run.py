@@ -207,16 +207,20 @@ class Run:
 
     def _cut(self, digest: str, sizes: Iterable[int]) -> Iterator[bytes]:
         pieces = self.bodies.read(digest) if digest else iter(())
-        buffer = bytearray()
+        piece, at = b"", 0
         for size in sizes:
-            while len(buffer) < size:
-                piece = next(pieces, None)
-                if piece is None:
-                    raise FormatError(f"body {digest[:12]} is shorter than its chunks")
-                buffer += piece
-            yield bytes(buffer[:size])
-            del buffer[:size]
-        if buffer or any(pieces):
+            data = piece[at : at + size]
+            at += size
+            if len(data) < size:
+                parts = [data]
+                while at > len(piece):
+                    at -= len(piece)
+                    if (following := next(pieces, None)) is None:
+                        raise FormatError(f"body {digest[:12]} is shorter than its chunks")
+                    parts.append((piece := following)[:at])
+                data = b"".join(parts)
+            yield data
+        if at < len(piece) or any(pieces):
             raise FormatError(f"body {digest[:12]} is longer than its chunks")
 
 

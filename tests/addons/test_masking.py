@@ -20,6 +20,7 @@ from tapeline_addons._masking.masker import Masker
 from tapeline_addons._masking.runs import mask_run, masked_counts
 from tapeline_addons._masking.tokens import PLACEHOLDER, TOKEN
 from tapeline_addons._settings import MaskSettings, Settings
+from tapeline_addons._text import deltas
 from tapeline_store._errors import TapelineError
 from tapeline_store._formats import load_any
 
@@ -296,3 +297,31 @@ def test_a_json_response_that_is_too_long_to_hold_is_masked_in_parts(monkeypatch
     run = builder.run()
     kept = re.sub(r"tapeline-credential-\d+", "?", run.body(run.steps[0].end.body).decode())
     assert kept == re.sub(rf"pw\d|{key}|k-\d", "?", data.decode())
+
+
+TEXTS = st.sampled_from(["", "a", 'x"y', "\\", '"text": "z"', "0", "{"])
+NAMES = st.sampled_from(
+    ["content", "text", "type", "index", "obfuscation", "sequence_number", 'a"text', "delta"]
+)
+
+
+@given(
+    st.recursive(
+        TEXTS | st.integers(0, 99),
+        lambda inner: st.lists(inner) | st.dictionaries(NAMES, inner),
+        max_leaves=8,
+    ),
+    st.integers(0, 5),
+)
+def test_the_quick_way_to_an_events_deltas_finds_what_the_slow_one_does(value, cut):
+    event = json.dumps({"delta": value})
+    for text in (event, event[: len(event) - cut]):
+        assert [one[:3] for one in deltas.deltas_in(text)] == [one[:3] for one in deltas._deltas_in(text)]
+
+
+def test_text_that_was_clean_is_masked_once_it_is_known_to_hold_a_credential():
+    masker, body = Masker(MaskSettings()), {"messages": ["log in with hunter2-Zx81kq"]}
+    note = [("x-note", "hunter2-Zx81kq")]
+    assert masker.call(call(body, headers=note)) == call(body, headers=note)
+    masker.call(call({"password": "hunter2-Zx81kq"}))
+    assert "hunter2" not in repr(masker.call(call(body, headers=note)))

@@ -73,6 +73,8 @@ class Masker:
     def call(self, call: Call) -> Call:
         self._learn(call.headers)
         url = self.url(call.url)
+        if not call.body:
+            return replace(call, url=url, headers=self.headers(call.headers))
         rewriter = self.rewriter(call.headers, opaque=call.opaque)
         rewriter.feed(call.body)
         body = b"".join(rewriter.clear(final=True))
@@ -153,4 +155,9 @@ class Masker:
             scheme = found[0] if (found := _SCHEME.match(value)) else ""
             return scheme + self.credential(value[len(scheme) :])
         # Header bytes are held as Latin-1, and values are compared as the UTF-8 that they mostly are.
-        return encode(self.text(decode(value.encode("latin-1")))).decode("latin-1")
+        if (mark := hash((name, value))) in self.rules.clean():
+            return value
+        masked = encode(self.text(decode(value.encode("latin-1")))).decode("latin-1")
+        if masked == value:
+            self.rules.clean().add(mark)
+        return masked

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 
 from .._settings import MaskSettings
 
@@ -39,11 +40,12 @@ class Names:
     def __init__(self, settings: MaskSettings) -> None:
         self._more = {_bare(name) for name in settings.credentials}
         self._keep = {_bare(name) for name in settings.keep}
+        self.is_header = lru_cache(256)(self._is_header)
 
     def is_kept(self, name: str) -> bool:
-        return _bare(name) in self._keep
+        return bool(self._keep) and _bare(name) in self._keep
 
-    def is_header(self, name: str) -> bool:
+    def _is_header(self, name: str) -> bool:
         name = name.lower()
         return self._is(name, bool(_HEADER.search(name)) and not _HARMLESS.search(_bare(name)))
 

@@ -28,6 +28,7 @@ _DISTINCTIVE = re.compile(r"(?s).{12,}|(?=.*\d)(?=.*[A-Za-z]).{8,}")
 _MOST_KNOWN_CREDENTIALS = 256
 _SHORTEST_FOLLOWED = 4
 _REACH = 256
+_MOST_CLEAN = 50_000
 
 
 class MaskRules(Rules):
@@ -54,10 +55,20 @@ class MaskRules(Rules):
             *([personal.phones(settings.phone_region)] if settings.phones else []),
             *(Detector("pattern", ("",), partial(self._spans, pattern)) for pattern in settings.patterns),
         ]
+        self._learned: list[Detector] = []
+        self._detectors = self._fixed
+        self._clean: set[int] = set()
         self._may_name = lru_cache(4096)(self.names.may_be_field)
 
     def detectors(self) -> Sequence[Detector]:
-        return [*self._fixed, *self._credentials.values(), *self._followed.values()]
+        learned = [*self._credentials.values(), *self._followed.values()]
+        if learned != self._learned or len(self._clean) > _MOST_CLEAN:
+            self._learned, self._detectors, self._clean = learned, [*self._fixed, *learned], set()
+        return self._detectors
+
+    def clean(self) -> set[int]:
+        self.detectors()
+        return self._clean
 
     def may_name(self, name: str) -> bool:
         return self._may_name(name)

@@ -1,5 +1,6 @@
 """Hands out a run's steps to live requests: equal keys in recorded order, once each."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -29,6 +30,7 @@ from .slots import Keyed, Slotter
 
 #: A miss is compared with this many of the earliest unplayed steps on its endpoint.
 _MOST_COMPARED = 64
+_NUMBERED = re.compile(rf"{CREDENTIAL}-\d+")
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,6 +75,8 @@ class Matcher:
         self._last_played: dict[bytes, _Recorded] = {}
         self._uncommitted: dict[object, list[Match]] = {}
         self._twins: tuple[int, int] | None = None
+        #: The keys of the recorded requests, by all that a key is made from.
+        self._spelled: dict[object, Keyed] = {}
         self.steps: dict[int, _Recorded] = {}
         for step in run.steps:
             if (role := self.roles.of_step(run, step)) is not Role.BACKGROUND:
@@ -81,6 +85,7 @@ class Matcher:
                 recorded = self.steps[step.seq] = _Recorded(
                     step, self._slotter.key(call), role, _caller(call)
                 )
+                self._spelled[self._slotter.spelling(call, call.body)] = recorded.keyed
                 self._all.setdefault(recorded.keyed.key, []).append(recorded)
                 self._waiting.setdefault(recorded.keyed.key, {})[step.seq] = recorded
         self._unplayed = dict(self.steps)
@@ -131,11 +136,18 @@ class Matcher:
         return self._key(self._masks.live(call))[1].key in self._all
 
     def match(self, call: Call, connection: int = 0) -> Match | Divergence:
-        call = self._masks.live(call)
-        request, keyed = self._key(call)
+        # A body with the very bytes that were recorded has nothing to mask, and its key is known.
+        bare, request = self._masks.live(replace(call, body=b"")), None
+        if keyed := self._spelled.get(self._slotter.spelling(bare, call.body)):
+            call = replace(bare, body=call.body)
+        else:
+            call = self._masks.live(call)
+            request, keyed = self._key(call)
         caller = _caller(call)
         chosen = (
-            self._choose(call, keyed, caller) or self._repeat(keyed) or self._explain(call, request, keyed)
+            self._choose(call, keyed, caller)
+            or self._repeat(keyed)
+            or self._explain(call, request or self._key(call)[0], keyed)
         )
         if isinstance(chosen, Divergence):
             return self._after_twins(chosen)
@@ -321,7 +333,7 @@ def _caller(call: Call) -> str:
     """Who is asking, as far as masked credentials and a session id tell."""
     body = call.body.decode("latin-1") if CREDENTIAL.encode() in call.body else ""
     text = " ".join([call.url, *(value for _, value in call.headers), body])
-    return " ".join([*sorted(set(PLACEHOLDER.findall(text))), header(call.headers, "mcp-session-id")])
+    return " ".join([*sorted(set(_NUMBERED.findall(text))), header(call.headers, "mcp-session-id")])
 
 
 def _differing_id(recorded: Keyed, live: Keyed) -> tuple[bytes, bytes] | None:

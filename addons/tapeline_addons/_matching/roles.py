@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection
 from enum import Enum, auto
+from functools import lru_cache
 
 from tapeline_store._events import Headers, header
 from tapeline_store._run import Run, Step
@@ -29,6 +30,7 @@ class Role(Enum):
 class Roles:
     def __init__(self, settings: MatchSettings, allowed_ports: Collection[int] = ()) -> None:
         self._allowed_ports = allowed_ports
+        self._of_endpoint = lru_cache(1024)(self._look_up)
         self._otlp = Endpoints(OTLP)
         self._endpoints = (
             (Role.BACKGROUND, Endpoints(settings.background)),
@@ -38,14 +40,17 @@ class Roles:
         )
 
     def of_request(self, method: str, url: str, headers: Headers) -> Role:
-        target = Target.of(url)
-        if self._otlp.match(method, target) and (
+        may_be_otlp, role = self._of_endpoint(method, url)
+        if may_be_otlp and (
             "otlp" in header(headers, "user-agent").lower() or "protobuf" in header(headers, "content-type")
         ):
             return Role.BACKGROUND
-        return next(
-            (role for role, endpoints in self._endpoints if endpoints.match(method, target)), Role.STEP
-        )
+        return role
+
+    def _look_up(self, method: str, url: str) -> tuple[bool, Role]:
+        target = Target.of(url)
+        roles = (role for role, endpoints in self._endpoints if endpoints.match(method, target))
+        return self._otlp.match(method, target), next(roles, Role.STEP)
 
     def of_step(self, run: Run, step: Step) -> Role:
         target = Target.of(step.request.url)

@@ -47,9 +47,15 @@ class Slotter:
     def __init__(self, rules: Collection[SlotRule], key_headers: Collection[str]) -> None:
         self._rules = [(rule, Endpoints([rule.endpoint or "*"])) for rule in rules]
         self._key_headers = key_headers
+        self._read_headers = {*key_headers, "content-type", "host", "upgrade"}
 
     def key(self, call: Call) -> Keyed:
         return self.take(call)[1]
+
+    def spelling(self, call: Call, body: bytes) -> object:
+        """Two requests for which this is equal have the same key."""
+        headers = tuple(pair for pair in call.headers if pair[0].lower() in self._read_headers)
+        return call.method, call.url, headers, call.opaque, hashlib.sha256(body).digest()
 
     def document(self, call: Call) -> Document:
         return document(call, self._key_headers)

@@ -7,6 +7,7 @@ begins, and removed from the ones that follow. No event is added or lost.
 import re
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -20,6 +21,10 @@ _DELTA_FIELD = re.compile(
     "answer|arguments|code|completion|content|delta|generation|input|output|outputText|partial_json|reasoning|"
     "reasoning_content|refusal|response|summary|text|thinking|token|tool_plan|transcript|value"
 )
+_VARYING = re.compile(
+    rf'"(?:{_DELTA_FIELD.pattern}|obfuscation)": ?"((?:[^"\\]++|\\.)++)"|"sequence_number": ?(\d+)'
+)
+_LONGEST_SKELETON = 4096
 _INDEX_FIELD = re.compile(r".*[iI]ndex|item_id|candidate_id")
 #: Text before the held part that detectors may need, such as the word "Bearer".
 _CONTEXT = 128
@@ -39,6 +44,30 @@ class Delta(NamedTuple):
 def deltas_in(event: str) -> Iterator[Delta]:
     if '"jsonrpc"' in event:  # whole messages, which do not continue one another
         return
+    # A stream's events mostly differ only in their deltas, so what was learned of one holds for the next.
+    spans, pieces, at = [], [], 0
+    for found in _VARYING.finditer(event) if len(event) <= _LONGEST_SKELETON else ():
+        spans.append(span := found.span(found.lastindex or 0))
+        pieces.append(event[at : span[0]])
+        at = span[1]
+    if not spans or (channels := _channels((*pieces, event[at:]))) is None:
+        yield from _deltas_in(event)
+        return
+    for (start, end), channel in zip(spans, channels, strict=True):
+        if channel:
+            view = Unescaped(event[start:end], JSON)
+            yield Delta(channel, start, view.text, view)
+
+
+@lru_cache(256)
+def _channels(pieces: tuple[str, ...]) -> list[object] | None:
+    """For each gap between the pieces, its channel if it is a delta. None if there are other deltas too."""
+    found = {delta.start: delta.channel for delta in _deltas_in("0".join(pieces))}
+    starts = [end - 1 for end in accumulate(len(piece) + 1 for piece in pieces[:-1])]
+    return [found.get(start) for start in starts] if found.keys() <= set(starts) else None
+
+
+def _deltas_in(event: str) -> Iterator[Delta]:
     fields = [scalar for scalar in scalars(event) if not scalar.is_key and scalar.path]
     indexes = [scalar for scalar in fields if _INDEX_FIELD.fullmatch(str(scalar.path[-1]))]
     kind = next((event[scalar.start : scalar.end] for scalar in fields if scalar.path == ("type",)), "")

@@ -19,7 +19,7 @@ from .search import is_json, search, search_binary, search_field, search_form
 _SAMPLE = 512
 _SSE_START = re.compile(rb"(\xef\xbb\xbf)?(data|event|id|retry):")
 _SSE_END = re.compile(rb"\r\n\r\n|\n\n|\r\r")
-_SSE_DATA = re.compile(r"(?:^\ufeff?|(?<=[\r\n]))data:([^\r\n]*)")
+_SSE_DATA = re.compile(r"data:(?:(?<=\Adata:)|(?<=\A\ufeffdata:)|(?<=[\r\n]data:))([^\r\n]*)")
 _LINE_END = re.compile(rb"\n")
 _FORM = re.compile(rb"[\w.%\[\]-]+=[^\s&]*(&[^\s&]*)*")
 _WRAPPED = re.compile(rb'"bytes": ?"([A-Za-z0-9+/=]+)"')
@@ -79,10 +79,11 @@ def events(data: bytes, final: bool) -> Iterator[Unit]:
     for raw in _split(data, _SSE_END, final):
         text = decode(raw)
         # Each of the two keeps the event's offsets, with blanks where the other has its text.
-        spans = [found.span(1) for found in _SSE_DATA.finditer(text)]
-        others = apply(text, (Edit(start, end, "\n" * (end - start)) for start, end in spans))
-        gaps = zip([0, *(end for _, end in spans)], [*(start for start, _ in spans), len(text)], strict=True)
-        payload = apply(text, (Edit(start, end, " " * (end - start)) for start, end in gaps))
+        spans, others, payload = [found.span(1) for found in _SSE_DATA.finditer(text)], "", ""
+        for start, end in spans:
+            others += text[len(others) : start] + "\n" * (end - start)
+            payload += " " * (start - len(payload)) + text[start:end]
+        others, payload = others + text[len(others) :], payload.ljust(len(text))
         if is_json(payload):
             deltas = list(deltas_in(payload))
         else:

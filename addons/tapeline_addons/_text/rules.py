@@ -40,6 +40,10 @@ class Rules:
     def detectors(self) -> Sequence[Detector]:
         raise NotImplementedError
 
+    def clean(self) -> set[int]:
+        """The hashes of texts in which today's detectors have found nothing. A search adds to it."""
+        return set()
+
     def replacement(self, kind: str, value: str) -> str:
         raise NotImplementedError
 

@@ -23,6 +23,11 @@ _FIELD_NAME = re.compile(r'"([\w.-]{1,64})\\*"\s*:\s*(?:\\*"|[\d\[])')
 _OBJECT_START = re.compile(r'\{\s*"')
 _LONGEST_EMBEDDED = 2**16
 _DECODER = json.JSONDecoder(strict=False)
+#: Keeps both of two equal keys, and gives numbers as text.
+_PAIRS = json.JSONDecoder(strict=False, object_pairs_hook=list, parse_int=str, parse_float=str)
+_LONGEST_PARSED = 32 * 2**20
+#: Longer JSON is likely to hold some detector's sign, so looking for one first would save nothing.
+_LONGEST_SIFTED = 2**15
 _FORM_FIELD = re.compile(r"([^&=]*)=?([^&]*)")
 _NUMBER = re.compile(r"-?\d+(\.\d+)?([eE][+-]?\d+)?")
 
@@ -33,7 +38,12 @@ def is_json(text: str) -> bool:
 
 def search(text: str, rules: Rules) -> list[Found]:
     """In order, and none overlapping."""
-    return _search(text, rules, rules.detectors(), 0)
+    clean = rules.clean()
+    if hash(text) in clean or (not rules.paths and is_json(text) and _is_clean_json(text, rules, clean)):
+        return []
+    if not (found := _search(text, rules, rules.detectors(), 0, clean)):
+        clean.add(hash(text))
+    return found
 
 
 def search_form(text: str, rules: Rules) -> list[Found]:
@@ -80,7 +90,36 @@ def written(found: Found, rules: Rules) -> str:
     return text
 
 
-def _search(text: str, rules: Rules, detectors: Sequence[Detector], depth: int) -> list[Found]:
+def _is_clean_json(text: str, rules: Rules, clean: set[int]) -> bool:
+    """A quick way to the usual answer. Most of a request's strings were in the one before."""
+    if len(text) > _LONGEST_PARSED:
+        return False
+    try:
+        nodes, new = [_PAIRS.decode(text)], []
+    except (ValueError, RecursionError):
+        return False
+    for node in nodes:
+        if type(node) is str:
+            if hash(node) not in clean:
+                new.append(node)
+        elif type(node) is list:
+            nodes += node
+        elif type(node) is tuple:
+            if rules.may_name(node[0]):
+                return False
+            nodes += node
+    for string in new:
+        if hash(string) not in clean and _search(string, rules, rules.detectors(), 1):
+            return False
+        clean.add(hash(string))
+    return True
+
+
+def _search(
+    text: str, rules: Rules, detectors: Sequence[Detector], depth: int, clean: set[int] | None = None
+) -> list[Found]:
+    if clean and len(text) > _LONGEST_SIFTED and is_json(text):
+        return merge(_in_json(text, rules, detectors, depth, clean))
     hidden = ("%" in text or "\\u00" in text) and _HIDING.search(text)
     detectors = detectors if hidden else _with_signs(detectors, text)
     named = '"' in text and (
@@ -101,7 +140,9 @@ def _search(text: str, rules: Rules, detectors: Sequence[Detector], depth: int) 
     return merge(found)
 
 
-def _in_json(text: str, rules: Rules, detectors: Sequence[Detector], depth: int) -> Iterator[Found]:
+def _in_json(
+    text: str, rules: Rules, detectors: Sequence[Detector], depth: int, clean: set[int] | None = None
+) -> Iterator[Found]:
     chosen: set[Path] = set()
     if rules.paths:
         document = _parse(text)
@@ -114,8 +155,10 @@ def _in_json(text: str, rules: Rules, detectors: Sequence[Detector], depth: int)
         kind = None if scalar.is_key else _named(scalar, view.text, text, rules, chosen)
         if kind:
             found = rules.settle(view.text, [Found(0, len(view.text), kind, view.text)])
-        else:
-            found = _search(view.text, rules, detectors, depth + 1)
+        elif clean and hash(view.text) in clean:
+            continue
+        elif not (found := _search(view.text, rules, detectors, depth + 1)) and clean:
+            clean.add(hash(view.text))
         if scalar.quoted:
             yield from _outward(found, view, JSON, scalar.start)
         elif found and _NUMBER.fullmatch(raw):
@@ -185,7 +228,7 @@ def _detect(text: str, rules: Rules, detectors: Iterable[Detector]) -> list[Foun
 
 
 def _with_signs(detectors: Sequence[Detector], text: str) -> list[Detector]:
-    return [one for one in detectors if any(map(text.__contains__, one.signs))]
+    return list({id(one): one for one in detectors for sign in one.signs if sign in text}.values())
 
 
 def _outward(found: Iterable[Found], view: Unescaped, scheme: Scheme, offset: int) -> Iterator[Found]:

@@ -105,16 +105,19 @@ class Wire(asyncio.Protocol):
 
     def _decrypt(self, tls: ssl.SSLObject, data: bytes) -> None:
         self._incoming.write(data)
-        parts, over = [], True
+        parts, part = [], None
         try:
             if self._shaking_hands:
                 tls.do_handshake()
                 self._shaking_hands = False
-            while part := tls.read(2**18):
+            # A TLS record holds no more than this.
+            while (self._incoming.pending or tls.pending()) and (part := tls.read(2**14)):
                 parts.append(part)
+            over = part == b""
         except ssl.SSLError as error:
             over = not isinstance(error, ssl.SSLWantReadError)
-        self._transport.write(self._outgoing.read())
+        if self._outgoing.pending:
+            self._transport.write(self._outgoing.read())
         if parts:
             self.received(b"".join(parts))
         if over:
@@ -124,12 +127,13 @@ class Wire(asyncio.Protocol):
         gathered: list[bytes] = []
         size = 0
         while size < _WRITE_SIZE and self._queue and not callable(parts := self._queue[0]):
-            if (part := next(parts, None)) is None:
-                self._queue.popleft()
-            elif part:
+            for part in parts:
                 gathered.append(part)
-                size += len(part)
-        return gathered
+                if (size := size + len(part)) >= _WRITE_SIZE:
+                    break
+            else:
+                self._queue.popleft()
+        return gathered if size else []
 
     def _write(self, parts: list[bytes]) -> None:
         if self._tls:

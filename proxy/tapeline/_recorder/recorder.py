@@ -4,6 +4,8 @@ import asyncio
 from collections.abc import Callable, Collection
 from typing import Self
 
+from cachetools import TTLCache
+
 from tapeline_addons._endpoints import is_loopback
 from tapeline_addons._masking.masker import Masker
 from tapeline_addons._mitmproxy import RecordAddon
@@ -30,15 +32,20 @@ class ProgramRouting(Routing):
         super().__init__(stage.port, Parents(stage.port), warn)
         self._stage = stage
         self._allowed_ports = allowed_ports
+        #: Servers that answered and were not the program's. To find that out takes some 20 ms.
+        self._foreign: TTLCache[tuple[str, int], bool] = TTLCache(1024, 30)
 
     def own_server(self, host: str, port: int) -> tuple[str, int] | None:
+        if (host, port) in self._foreign:
+            return None
         if address := self._stage.servers.address(host, port):
             return (LOOPBACK, self._stage.relay.bridge(host, port)) if self._stage.sealed else (address, port)
         return (host, port) if is_loopback(host) and port in self._allowed_ports else None
 
     def reached(self, host: str, port: int) -> None:
         # A server of the program's may have come up between the look above and the connection.
-        self._stage.servers.address(host, port)
+        if (host, port) not in self._foreign and not self._stage.servers.address(host, port):
+            self._foreign[host, port] = True
 
 
 class Recorder:
