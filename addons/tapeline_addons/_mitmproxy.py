@@ -7,12 +7,14 @@ from typing import Protocol
 
 from mitmproxy import http
 
+from tapeline_store._errors import TapelineError
 from tapeline_store._events import Ending, Form, Headers
+from tapeline_store._limits import MAX_BODY, over
 
 from ._call import PROXY_HEADERS, Call
 from ._capture import Exchange
 from ._endpoints import absolute_url
-from ._refusal import Kind, refusal
+from ._refusal import Kind, Reply, refusal
 
 #: Keys of a flow's metadata. All but the first two are set by whoever owns the sockets.
 EXCHANGE = "tapeline.exchange"
@@ -21,10 +23,18 @@ UNRECORDED = "tapeline.unrecorded"
 CONNECTION = "tapeline.connection"
 WAS_RESET = "tapeline.was_reset"
 USER = "tapeline.user"
+#: The request's body is not held. If it is sent, that is as it comes.
+TOO_LARGE = "tapeline.too_large"
 #: The flow has been refused, and is recorded all the same.
 BARRED = "tapeline.barred"
 
 _NO_CLOSE_FRAME = 1006
+_NOT_SENT = "this request was not sent, because it cannot be recorded: "
+_NOT_KEPT = f"[Tapeline: a body {over(MAX_BODY)}, which was not kept]".encode()
+
+
+class TooLarge(TapelineError):
+    """A request's body cannot be kept."""
 
 
 class Track(Protocol):
@@ -32,6 +42,8 @@ class Track(Protocol):
 
     #: What cannot be recorded is sent all the same.
     forwards: bool
+    #: The same, for a body that is too large to keep.
+    forwards_large: bool
 
     def request(self, call: Call, connection: int, user: str = "") -> Exchange: ...
 
@@ -57,7 +69,11 @@ class RecordAddon:
             except Exception as error:
                 cause = track.fail(error)
                 if not (track.forwards or flow.response):
-                    refuse(flow, f"this request was not sent, because it cannot be recorded: {cause}")
+                    refuse(flow, _NOT_SENT + cause)
+            if TOO_LARGE in flow.metadata and not flow.response:
+                cause = track.fail(TooLarge(f"a request to {request.host} has a body {over(MAX_BODY)}"))
+                if not track.forwards_large:
+                    flow.response = response_of(refusal(_NOT_SENT + cause, kind="record_failed").last())
             drop_our_headers(flow)
         # Upgrading to HTTP/2 in the clear is optional for a server, and mitmproxy cannot follow it.
         h2c = ("upgrade", "http2-settings", "connection") if request.headers.get("upgrade") == "h2c" else ()
@@ -138,8 +154,12 @@ class RecordAddon:
 
 def refuse(flow: http.HTTPFlow, message: str, kind: Kind = "record_failed") -> None:
     reply = refusal(message, flow.request.raw_content or b"", kind)
-    flow.response = http.Response.make(reply.status, reply.body, dict(reply.headers))
+    flow.response = response_of(reply.last() if TOO_LARGE in flow.metadata else reply)
     flow.metadata.pop(EXCHANGE, None)
+
+
+def response_of(reply: Reply) -> http.Response:
+    return http.Response.make(reply.status, reply.body, dict(reply.headers))
 
 
 def drop_our_headers(flow: http.HTTPFlow) -> None:
@@ -149,7 +169,8 @@ def drop_our_headers(flow: http.HTTPFlow) -> None:
 
 def call_of(flow: http.HTTPFlow) -> Call:
     request = flow.request
-    return Call.from_wire(request.method, url_of(flow), pairs(request.headers), request.raw_content or b"")
+    body = _NOT_KEPT if TOO_LARGE in flow.metadata else request.raw_content or b""
+    return Call.from_wire(request.method, url_of(flow), pairs(request.headers), body)
 
 
 def cause_of(flow: http.HTTPFlow) -> str:

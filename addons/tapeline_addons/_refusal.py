@@ -26,6 +26,10 @@ class Reply(NamedTuple):
     headers: Headers
     body: bytes
 
+    def last(self) -> "Reply":
+        """The same, as the last on its connection."""
+        return self._replace(headers=(*self.headers, ("connection", "close")))
+
 
 class _Addressed(msgspec.Struct):
     id: str | int | None = None

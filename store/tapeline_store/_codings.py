@@ -1,21 +1,24 @@
 """HTTP content codings, undone and redone a chunk at a time."""
 
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from itertools import chain
 
 import brotli
 import zstandard
 
 from ._events import Headers, header
+from ._limits import MAX_BODY, over
 
-#: No single chunk or request body may decode to more than this.
-MAX_DECODED = 512 * 2**20
+_PIECE = 2**20
+#: A stream may decode to more than MAX_BODY, unless it is also this many times its encoded size.
+_MOST_SWELLING = 100
 
 type Transform = Callable[[bytes], bytes]
 
 
 class CodingError(Exception):
-    """The coding is unknown, the bytes are not in it, or they decode to more than MAX_DECODED."""
+    """The coding is unknown, the bytes are not in it, or they decode to more than the limit."""
 
 
 def codings(headers: Headers) -> list[str]:
@@ -28,15 +31,21 @@ class Decoder:
     def __init__(self, names: list[str]) -> None:
         if unknown := set(names) - _DECODERS.keys():
             raise CodingError(f"unknown content coding {min(unknown)!r}")
-        self._stages = [_DECODERS[name]() for name in reversed(names)]
+        # The scouts decode each chunk first and keep nothing, so that a bomb takes no memory.
+        self._scouts, self._stages = ([_DECODERS[name]() for name in reversed(names)] for _ in range(2))
+        self._taken = self._given = 0
 
     def feed(self, data: bytes) -> bytes:
+        self._taken += len(data)
+        most = min(self._given + MAX_BODY, max(MAX_BODY, _MOST_SWELLING * self._taken))
         try:
-            for stage in self._stages:
-                data = _within_limit(stage.feed(data))
+            for piece in _through(self._scouts, data):
+                self._given += len(piece)
+                if self._given > most:
+                    raise CodingError(f"decoded, it is {over(MAX_BODY)}")
+            return b"".join(_through(self._stages, data))
         except (zlib.error, brotli.error, zstandard.ZstdError) as error:
             raise CodingError(str(error)) from None
-        return data
 
     @property
     def finished(self) -> bool:
@@ -45,7 +54,7 @@ class Decoder:
 
 def decode(names: list[str], data: bytes) -> bytes:
     """Decode a whole body. One that is cut short is an error."""
-    if not data:
+    if not (data and names):
         return data
     decoder = Decoder(names)
     decoded = decoder.feed(data)
@@ -70,17 +79,19 @@ def can_encode(names: list[str]) -> bool:
     return _ENCODERS.keys() >= set(names)
 
 
-def _within_limit(data: bytes) -> bytes:
-    if len(data) > MAX_DECODED:
-        raise CodingError(f"it decodes to more than {MAX_DECODED // 2**20} MiB")
-    return data
-
-
 class _Stage:
     finished = False
 
-    def feed(self, data: bytes) -> bytes:
+    def feed(self, data: bytes) -> Iterator[bytes]:
+        """In pieces that are small enough to hold."""
         raise NotImplementedError
+
+
+def _through(stages: list[_Stage], data: bytes) -> Iterator[bytes]:
+    pieces: Iterator[bytes] = (data[start : start + _PIECE] for start in range(0, len(data), _PIECE))
+    for stage in stages:
+        pieces = filter(None, chain.from_iterable(map(stage.feed, pieces)))
+    return pieces
 
 
 class _Zlib(_Stage):
@@ -88,44 +99,44 @@ class _Zlib(_Stage):
         # 32 takes a gzip or a zlib header.
         self._stream = zlib.decompressobj(32 + zlib.MAX_WBITS)
 
-    def feed(self, data: bytes) -> bytes:
-        decoded = b""
-        while data:
+    def feed(self, data: bytes) -> Iterator[bytes]:
+        piece = b""
+        while data or (len(piece) == _PIECE and not self.finished):
             if self._stream.eof:  # gzip allows one member after another
                 self._stream = zlib.decompressobj(32 + zlib.MAX_WBITS)
-            decoded = _within_limit(decoded + self._stream.decompress(data, MAX_DECODED + 1))
-            data, self.finished = self._stream.unused_data, self._stream.eof
-        return decoded
+            yield (piece := self._stream.decompress(data, _PIECE))
+            self.finished = self._stream.eof
+            data = self._stream.unused_data if self.finished else self._stream.unconsumed_tail
 
 
 class _Brotli(_Stage):
     def __init__(self) -> None:
         self._stream = brotli.Decompressor()
 
-    def feed(self, data: bytes) -> bytes:
-        decoded: bytes = self._stream.process(data, output_buffer_limit=MAX_DECODED + 1)
-        self.finished = self._stream.is_finished()
-        return decoded
+    def feed(self, data: bytes) -> Iterator[bytes]:
+        while True:
+            yield (piece := self._stream.process(data, output_buffer_limit=_PIECE))
+            data, self.finished = b"", self._stream.is_finished()
+            if self.finished or (not piece and self._stream.can_accept_more_data()):
+                return
 
 
 class _Zstd(_Stage):
     # The library's decompressobj takes no output limit. Four bytes can hold 128 KiB, so input is
-    # fed in slices that cannot overshoot the limit by much.
-    _SLICE = 2048
+    # fed in slices.
+    _SLICE = 1024
 
     def __init__(self) -> None:
         self._stream = zstandard.ZstdDecompressor().decompressobj()
 
-    def feed(self, data: bytes) -> bytes:
-        decoded = bytearray()
+    def feed(self, data: bytes) -> Iterator[bytes]:
         for start in range(0, len(data), self._SLICE):
             rest = data[start : start + self._SLICE]
-            while rest and len(decoded) <= MAX_DECODED:
+            while rest:
                 if self._stream.eof:
                     self._stream = zstandard.ZstdDecompressor().decompressobj()
-                decoded += self._stream.decompress(rest)
+                yield self._stream.decompress(rest)
                 rest, self.finished = self._stream.unused_data, self._stream.eof
-        return bytes(decoded)
 
 
 type _Flushing = tuple[Transform, Callable[[], bytes]]

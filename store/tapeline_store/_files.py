@@ -9,15 +9,19 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from ._errors import FormatError, TapelineError
-
-MAX_FILE = 2**30
+from ._limits import MAX_FILE, over
 
 
 def read_file(path: Path) -> bytes:
     try:
-        if path.stat().st_size > MAX_FILE:
-            raise TapelineError(f"{path} is larger than the limit of {MAX_FILE // 2**30} GiB")
-        return path.read_bytes()
+        with path.open("rb") as stream:
+            if os.fstat(stream.fileno()).st_size <= MAX_FILE:
+                data = bytearray()  # a pipe has no size
+                while len(data) <= MAX_FILE and (more := stream.read(2**24)):
+                    data += more
+                if len(data) <= MAX_FILE:
+                    return bytes(data)
+        raise TapelineError(f"{path} is {over(MAX_FILE)}")
     except OSError as error:
         raise TapelineError(f"cannot read {path}: {error.strerror}") from None
 

@@ -142,7 +142,7 @@ def test_what_is_not_http_is_refused_and_disturbs_no_other_client(tapeline):
         code=65,
     )
     assert printed(replayed.stdout) == [["HTTP/1.1 400", 200]]
-    assert "cannot be read as HTTP" in replayed.stderr
+    assert "cannot be read: " in replayed.stderr
     assert "hunter2" not in replayed.stderr + json.dumps(replayed.report)
 
 

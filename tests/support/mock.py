@@ -151,7 +151,7 @@ class Mock(socketserver.ThreadingTCPServer):
 
 
 def _read(sock, tunnel):
-    parser, head, body = h11.Connection(h11.SERVER), None, bytearray()
+    parser, head, body = h11.Connection(h11.SERVER, 2**21), None, bytearray()
     while not isinstance(event := parser.next_event(), h11.EndOfMessage):
         if event is h11.NEED_DATA:
             parser.receive_data(sock.recv(65536))

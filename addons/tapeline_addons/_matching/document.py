@@ -12,14 +12,12 @@ import msgspec
 from msgspec.structs import replace
 
 from tapeline_store._events import header
+from tapeline_store._limits import MAX_DEPTH
 
 from .._call import Call
 from .._endpoints import Target
 from .._masking.tokens import CREDENTIAL, PLACEHOLDER
 from .._text.multipart import Part, parts
-
-#: Deeper JSON is keyed by its bytes.
-MAX_DEPTH = 200
 
 _PLACEHOLDER_BYTES = re.compile(PLACEHOLDER.pattern.encode())
 

@@ -8,7 +8,7 @@ import re
 from bisect import bisect_right
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
-from itertools import accumulate
+from itertools import accumulate, chain
 from typing import NamedTuple
 
 from .escapes import JSON, Unescaped
@@ -69,13 +69,16 @@ def _channels(pieces: tuple[str, ...]) -> list[object] | None:
 
 def _deltas_in(event: str) -> Iterator[Delta]:
     fields = [scalar for scalar in scalars(event) if not scalar.is_key and scalar.path]
-    indexes = [scalar for scalar in fields if _INDEX_FIELD.fullmatch(str(scalar.path[-1]))]
+    indexes: dict[object, list[str]] = {}
+    for scalar in fields:
+        if _INDEX_FIELD.fullmatch(str(scalar.path[-1])):
+            indexes.setdefault(scalar.path[:-1], []).append(event[scalar.start : scalar.end])
     kind = next((event[scalar.start : scalar.end] for scalar in fields if scalar.path == ("type",)), "")
     for scalar in fields:
         if scalar.quoted and _DELTA_FIELD.fullmatch(str(scalar.path[-1])) and scalar.start < scalar.end:
-            above = (one for one in indexes if scalar.path[: len(one.path) - 1] == one.path[:-1])
+            above = (indexes.get(scalar.path[:depth], [])[:8] for depth in range(len(scalar.path)))
             names = tuple(part for part in scalar.path if isinstance(part, str))
-            channel = (kind, names, tuple(event[one.start : one.end] for one in above))
+            channel = (kind, names, tuple(chain.from_iterable(above)))
             view = Unescaped(event[scalar.start : scalar.end], JSON)
             yield Delta(channel, scalar.start, view.text, view)
 

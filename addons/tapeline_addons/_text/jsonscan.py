@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from tapeline_store._limits import MAX_DEPTH
+
 from .selectors import Path
 
 _TOKEN = re.compile(r'"((?:[^"\\]++|\\.?)*+)(?:"(\s*:)?|\Z)|[\[\]{},]|[^\s"\[\]{},:]++', re.DOTALL)
@@ -30,7 +32,7 @@ def scalars(text: str, start: int = 0, end: int | None = None) -> Iterator[Scala
             is_key = token[2] is not None and bool(path) and isinstance(path[-1], str)
             if is_key:
                 path[-1] = token[1]
-            yield Scalar(tuple(path), *token.span(1), True, is_key, document)
+            yield Scalar(_frozen(path), *token.span(1), True, is_key, document)
         elif mark in "{[":
             path.append("" if mark == "{" else 0)
             document = document if objects else token.start()
@@ -38,6 +40,11 @@ def scalars(text: str, start: int = 0, end: int | None = None) -> Iterator[Scala
         elif mark in "}]":
             objects -= bool(path) and isinstance(path.pop(), str)
         elif mark != ",":
-            yield Scalar(tuple(path), *token.span(), False, False, document)
+            yield Scalar(_frozen(path), *token.span(), False, False, document)
         elif path and isinstance(path[-1], int):
             path[-1] += 1
+
+
+def _frozen(path: list[str | int]) -> Path:
+    """Past the limit it loses its middle. A field's name is at its end."""
+    return tuple(path) if len(path) <= MAX_DEPTH else (*path[:8], *path[-8:])

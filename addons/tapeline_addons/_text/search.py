@@ -7,7 +7,6 @@ content is searched like any other text, which is how JSON inside a string is se
 import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
 from typing import Any
 
 from .escapes import FORM, JSON, PERCENT, Scheme, Unescaped
@@ -22,6 +21,7 @@ _HIDING = re.compile(r"\\u00[2-7]|%[2-7][0-9A-Fa-f]")
 _FIELD_NAME = re.compile(r'"([\w.-]{1,64})\\*"\s*:\s*(?:\\*"|[\d\[])')
 _OBJECT_START = re.compile(r'\{\s*"')
 _LONGEST_EMBEDDED = 2**16
+_MOST_FALSE_OPENINGS = 100
 _DECODER = json.JSONDecoder(strict=False)
 #: Keeps both of two equal keys, and gives numbers as text.
 _PAIRS = json.JSONDecoder(strict=False, object_pairs_hook=list, parse_int=str, parse_float=str)
@@ -173,13 +173,20 @@ def _in_json(
 
 def _in_embedded_json(text: str, rules: Rules, depth: int) -> Iterator[Found]:
     """The named fields of objects that stand in prose, as a tool's answer does in a prompt."""
-    end = 0
+    end, tries = 0, _MOST_FALSE_OPENINGS
     for opening in _OBJECT_START.finditer(text):
-        if (start := opening.start()) >= end:
-            with suppress(ValueError, RecursionError):
-                end = start + _DECODER.raw_decode(text[start : start + _LONGEST_EMBEDDED])[1]
-                for one in _in_json(text[start:end], rules, (), depth):
-                    yield one._replace(start=start + one.start, end=start + one.end)
+        if (start := opening.start()) < end:
+            continue
+        try:
+            end = start + _DECODER.raw_decode(text[start : start + _LONGEST_EMBEDDED])[1]
+        except (ValueError, RecursionError) as error:
+            # Each object inside one that is not closed would be read to the same far end.
+            tries -= getattr(error, "pos", _LONGEST_EMBEDDED) > 1024
+            if tries > 0:
+                continue
+            end, tries = start + _LONGEST_EMBEDDED, 1
+        for one in _in_json(text[start:end], rules, (), depth):
+            yield one._replace(start=start + one.start, end=start + one.end)
 
 
 def _named(scalar: Scalar, value: str, text: str, rules: Rules, chosen: set[Path]) -> str | None:

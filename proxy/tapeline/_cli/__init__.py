@@ -91,6 +91,9 @@ def main() -> None:
         code = failed
     except (click.Abort, KeyboardInterrupt):
         code = 130
+    except MemoryError:
+        say("out of memory. docs/limits.md says what is held whole")
+        code = failed
     except OSError as error:
         if not isinstance(error, BrokenPipeError):
             say(f"{error.filename}: {error.strerror}" if error.filename else str(error))

@@ -160,7 +160,7 @@ class Conductor:
             self._finish(playing)
 
     def unreadable(self, origin: str, cause: str) -> str:
-        message = f"a request{f' to {origin}' if origin else ''} cannot be read as HTTP/1.1: {cause}"
+        message = f"a request{f' to {origin}' if origin else ''} cannot be read: {cause}"
         self._diverge(Divergence(kind="never_recorded", method="", url=origin, message=message))
         return message
 

@@ -15,8 +15,8 @@ from tapeline_addons import _local as local
 from tapeline_addons._call import PROXY_HEADERS, Call
 from tapeline_addons._endpoints import absolute_url, is_loopback
 from tapeline_addons._refusal import LOGIN_REQUIRED, refusal
-from tapeline_store._codings import MAX_DECODED
 from tapeline_store._events import Headers, header, without
+from tapeline_store._limits import MAX_BODY, MAX_HEAD, over
 
 from .._words import distrust
 from .conductor import Line
@@ -26,7 +26,7 @@ from .wire import Wire
 if TYPE_CHECKING:
     from .websocket import WebSocket
 
-MAX_HEAD = 2**20
+_TOO_LARGE = f"its body is {over(MAX_BODY)}"
 
 
 class Relay(Protocol):
@@ -91,6 +91,8 @@ class Connection(Wire):
         self._request: h11.Request | None = None
         self._body = bytearray()
         self._answering = False
+        #: Bytes of later requests that have come while one is being answered.
+        self._ahead = 0
         shared.open.add(self)
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
@@ -107,11 +109,15 @@ class Connection(Wire):
         elif self._tunnel and not self._request and data.startswith(b"PRI * HTTP/2"):
             from .http2 import Http2
 
-            http2 = Http2(self, partial(self._call, self._tunnel))
+            http2 = Http2(self, partial(self._call, self._tunnel), partial(self._refuse, _TOO_LARGE))
             self._switched, self._on_close = http2.received, http2.closed
             http2.received(data)
         elif data:
             self._parser.receive_data(data)
+            if self._answering:
+                self._ahead += len(data)
+                if self._ahead > MAX_HEAD:
+                    self._transport.pause_reading()
             self._parse()
 
     def closed(self) -> None:
@@ -142,24 +148,28 @@ class Connection(Wire):
                         self._answering = True
                         self._write_now(LOGIN_REQUIRED)
                         self.close()
+                    elif any(name == b"content-length" and int(n) > MAX_BODY for name, n in event.headers):
+                        raise h11.RemoteProtocolError(_TOO_LARGE)
                     elif self._parser.they_are_waiting_for_100_continue:
                         self._write_now(b"HTTP/1.1 100 Continue\r\n\r\n")
                 elif isinstance(event, h11.Data):
                     self._body += event.data
-                    if len(self._body) > MAX_DECODED:
-                        raise h11.RemoteProtocolError(
-                            f"its body is over the limit of {MAX_DECODED // 2**20} MiB"
-                        )
+                    if len(self._body) > MAX_BODY:
+                        raise h11.RemoteProtocolError(_TOO_LARGE)
                 elif self._request:
                     self._answering = True
                     self._route(self._request, bytes(self._body))
         except h11.RemoteProtocolError as error:
-            self._answering = True
             # h11 quotes the offending line, which may hold a credential.
             cause = str(error).partition(": bytearray")[0].partition(": b'")[0]
-            origin = absolute_url(*self._tunnel, b"/") if self._tunnel else ""
-            message = self._shared.conductor.unreadable(origin, cause)
-            reply(Response(self, "GET", False, self.close), refusal(message))
+            self._answering, self._body = True, bytearray()
+            self._switched, self.lingers = lambda _: None, True
+            cause = f"its headers are {over(MAX_HEAD)}" if error.error_status_hint == 431 else cause
+            self._refuse(cause, Response(self, "GET", False, self.close))
+
+    def _refuse(self, cause: str, outlet: Outlet) -> None:
+        origin = absolute_url(*self._tunnel, b"/") if self._tunnel else ""
+        reply(outlet, refusal(self._shared.conductor.unreadable(origin, cause)).last())
 
     def _next_request(self) -> None:
         """A new parser for each request, since ours never sees the responses."""
@@ -167,6 +177,8 @@ class Connection(Wire):
         self._parser = h11.Connection(h11.SERVER, MAX_HEAD)
         self._request, self._body, self._answering, self._on_close = None, bytearray(), False, None
         if pipelined:
+            self._ahead = 0
+            self._transport.resume_reading()
             self._parser.receive_data(pipelined)
             asyncio.get_running_loop().call_soon(self._parse)
 

@@ -10,25 +10,34 @@ from h2.config import H2Configuration
 from h2.connection import H2Connection
 from h2.errors import ErrorCodes
 from h2.exceptions import ProtocolError
+from h2.settings import SettingCodes, Settings
 
 from tapeline_addons._answer import has_body
-from tapeline_store._codings import MAX_DECODED
 from tapeline_store._events import Form, Headers, header, without
+from tapeline_store._limits import MAX_BODY, MAX_HEAD
 
 from .response import Outlet
 from .wire import Wire
 
 _HTTP1_ONLY = ("connection", "keep-alive", "proxy-connection", "transfer-encoding", "upgrade", "te")
 _WINDOW = 2**24
+#: With h2's own limit of 100, a client would hold back streams that the first answer may be waiting for.
+_SETTINGS = {SettingCodes.MAX_CONCURRENT_STREAMS: 2**16, SettingCodes.MAX_HEADER_LIST_SIZE: MAX_HEAD}
 
 #: Takes a request's method, path, headers and body. Returns what to call if the client gives it up.
 type Handler = Callable[[str, str, Headers, bytes, Outlet], Callable[[], object]]
 
 
 class Http2:
-    def __init__(self, wire: Wire, handler: Handler) -> None:
+    def __init__(self, wire: Wire, handler: Handler, too_large: Callable[[Outlet], None]) -> None:
         self.wire = wire
-        self.h2 = H2Connection(H2Configuration(client_side=False, header_encoding="latin-1"))
+        # It is for the client to judge what its server sent.
+        self.h2 = H2Connection(
+            H2Configuration(client_side=False, header_encoding="latin-1", validate_outbound_headers=False)
+        )
+        self.h2.local_settings = Settings(client=False, initial_values=_SETTINGS)
+        self.h2.decoder.max_header_list_size = MAX_HEAD
+        self._too_large = too_large
         self._handler = handler
         self._streams: dict[int, _Stream] = {}
         self.h2.initiate_connection()
@@ -69,11 +78,12 @@ class Http2:
             self.h2.acknowledge_received_data(event.flow_controlled_length, number)
         if (stream := self._streams.get(number)) is None:
             return
-        if isinstance(event, events.DataReceived):
+        if isinstance(event, events.DataReceived) and stream.body is not None:
             stream.body += event.data
-            if len(stream.body) > MAX_DECODED:
-                self.h2.reset_stream(self._streams.pop(number).number, ErrorCodes.ENHANCE_YOUR_CALM)
-        elif isinstance(event, events.StreamEnded):
+            if max(len(stream.body), stream.declared) > MAX_BODY:
+                stream.body = None
+                self._too_large(stream)
+        elif isinstance(event, events.StreamEnded) and stream.body is not None:
             headers = tuple(pair for pair in stream.request if not pair[0].startswith(":"))
             stream.left = self._handler(
                 stream.method, header(stream.request, ":path"), headers, bytes(stream.body), stream
@@ -87,7 +97,9 @@ class _Stream:
         self.number = number
         self.request = request
         self.method = header(request, ":method")
-        self.body = bytearray()
+        self.declared = int(length) if (length := header(request, "content-length")).isdecimal() else 0
+        #: None once it has been refused.
+        self.body: bytearray | None = bytearray()
         self.left: Callable[[], object] = lambda: None
         self.done = False
         self.flush = connection.flush

@@ -8,8 +8,8 @@ from wsproto.events import BytesMessage, CloseConnection, Event, Message, Ping, 
 from wsproto.utilities import generate_accept_token
 
 from tapeline_addons._local import RECORDING
-from tapeline_store._codings import MAX_DECODED
 from tapeline_store._events import Form, Headers, with_header, without
+from tapeline_store._limits import MAX_BODY, over
 
 from .response import Response
 from .wire import Wire
@@ -68,9 +68,11 @@ class WebSocket:
         for event in self._frames.events():
             if isinstance(event, Message):
                 self._parts += event.data.encode() if isinstance(event.data, str) else event.data
-                if len(self._parts) > MAX_DECODED:
-                    self._close(CloseConnection(_TOO_BIG))
-                elif event.message_finished:
+                if len(self._parts) > MAX_BODY:
+                    self._parts.clear()
+                    self._close(CloseConnection(_TOO_BIG, f"Tapeline: this message is {over(MAX_BODY)}"))
+                    break
+                if event.message_finished:
                     whole, self._parts = bytes(self._parts), bytearray()
                     self.on_message("text" if isinstance(event, TextMessage) else "binary", whole)
             elif isinstance(event, Ping):

@@ -12,12 +12,15 @@ from .._sockets import reset
 _TLS_HANDSHAKE = b"\x16"
 #: Gathered into one write, which costs a tenth of one for each event.
 _WRITE_SIZE = 256 * 1024
+_LINGER = 5
 
 
 class Wire(asyncio.Protocol):
     """Subclasses take `received` and `closed`, and are told of `failed` and `distrusted`."""
 
     def __init__(self) -> None:
+        #: The client may still be sending. Closing at once would give it a reset in place of the answer.
+        self.lingers = False
         self._tls: ssl.SSLObject | None = None
         self._incoming, self._outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
         self._offer: Callable[[], ssl.SSLContext] | None = None
@@ -65,6 +68,12 @@ class Wire(asyncio.Protocol):
             self._flushing = False
 
     def close(self) -> None:
+        if self.lingers:
+            self.lingers = False
+            asyncio.get_running_loop().call_later(_LINGER, self.close)
+            if not self._tls:
+                self._transport.write_eof()
+            return
         if self._tls and not self._shaking_hands:
             with suppress(ssl.SSLError):
                 self._tls.unwrap()

@@ -4,25 +4,27 @@ import asyncio
 import inspect
 import logging
 import sys
-from collections.abc import Awaitable, Callable, Sequence
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, cast
 
 from mitmproxy import http
 from mitmproxy.connection import Connection
 from mitmproxy.options import Options
-from mitmproxy.proxy import commands, layers
+from mitmproxy.proxy import commands, events, layer, layers
 from mitmproxy.proxy.mode_specs import ProxyMode
 from mitmproxy.proxy.server import LiveConnectionHandler
 
 from tapeline_addons._mitmproxy import CONNECTION, EXCHANGE, TRACK, WAS_RESET
 
 from .._settling.turns import Turns
-from .._sockets import reset
+from .._sockets import BACKLOG, reset
 from .routing import Forwarding, name_by_host_header
 from .tls import Tls
 
 _MODE = ProxyMode.parse("regular")
+_MOST_JOINED = 2**18
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,9 @@ class ClientConnection(LiveConnectionHandler):
             self.layer.context.server.address = destination
         else:
             self.layer = layers.modes.HttpProxy(self.layer.context)
+        self.layer = cast("layer.Layer", _Joining(self.layer))
+        # mitmproxy allows each client five, so a sixth HTTP/2 stream to an HTTP/1 server would wait.
+        self.max_conns = defaultdict(lambda: asyncio.Semaphore(BACKLOG))
         self.transport = writer.transport
         self._caught = destination is not None
         self._first = first
@@ -66,6 +71,8 @@ class ClientConnection(LiveConnectionHandler):
         """mitmproxy's own dispatch logs an addon's exception and forwards the request all the same."""
         (data,) = hook.args()
         if hook.name == "request":
+            if CONNECTION in data.metadata:  # again, at the end of a body that was too large to hold
+                return
             self._flow, self._asked_at = data, self._shared.turns.count
             data.metadata[CONNECTION] = self._number
             if self._caught:
@@ -131,6 +138,30 @@ class ClientConnection(LiveConnectionHandler):
         for io in self.transports.values():  # nothing more may go to a server either
             if isinstance(io.writer, asyncio.StreamWriter):
                 io.writer.transport.abort()
+
+
+class _Joining:
+    """Stands in for the top layer. The events of a stream that came in one read go on in one write."""
+
+    def __init__(self, top: layer.Layer) -> None:
+        self._top = top
+
+    def handle_event(self, event: events.Event) -> Iterator[commands.Command]:
+        to, parts, size = None, list[bytes](), 0
+        for command in self._top.handle_event(event):
+            joins = (
+                isinstance(command, commands.SendData) and command.connection is to and size < _MOST_JOINED
+            )
+            if to and not joins:
+                yield commands.SendData(to, b"".join(parts))
+                to, parts, size = None, [], 0
+            if isinstance(command, commands.SendData):
+                to, size = command.connection, size + len(command.data)
+                parts.append(command.data)
+            else:
+                yield command
+        if to:
+            yield commands.SendData(to, b"".join(parts))
 
 
 class _Gate:

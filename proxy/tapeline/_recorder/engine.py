@@ -11,7 +11,7 @@ from .._launcher.authority import Authority
 from .._launcher.environment import upstream_roots
 from .._settling.turns import Turns
 from .._sockets import BACKLOG, Listener
-from . import interim
+from . import mending
 from .connection import Shared
 from .tls import Tls
 
@@ -34,7 +34,7 @@ class Engine:
         self.connections: dict[asyncio.Task[object], asyncio.WriteTransport] = {}
         self._servers: list[asyncio.Server] = []
         self._numbers = count(1)
-        interim.install()
+        mending.install()
         tls = Tls(authority, warn)
         # The master is here for the options that the layers read. It never runs.
         master = Master(None)

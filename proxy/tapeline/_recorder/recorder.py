@@ -8,7 +8,7 @@ from cachetools import TTLCache
 
 from tapeline_addons._endpoints import is_loopback
 from tapeline_addons._masking.masker import Masker
-from tapeline_addons._mitmproxy import RecordAddon
+from tapeline_addons._mitmproxy import RecordAddon, TooLarge
 from tapeline_addons._retention import Retention
 from tapeline_addons._settings import Settings
 from tapeline_store._lmdb.writer import RunWriter
@@ -59,8 +59,10 @@ class Recorder:
         destination: Callable[[asyncio.BaseTransport], tuple[str, int] | None],
         warn: Callable[[str], None],
     ) -> None:
-        def failed(_: Exception) -> None:
-            warn(f"{track.failure.rstrip('.')}. A request that cannot be recorded is refused.")
+        def failed(error: Exception) -> None:
+            sent = isinstance(error, TooLarge)
+            outcome = "It is sent, and not kept" if sent else "A request that cannot be recorded is refused"
+            warn(f"{track.failure.rstrip('.')}. {outcome}.")
 
         self.track = track = Track(writer, masker, Retention(settings.retention), failed)
         self._listener = stage.listener

@@ -16,7 +16,9 @@ from wsproto.utilities import RemoteProtocolError
 from tapeline_addons import _local as local
 from tapeline_addons._call import Call
 from tapeline_addons._capture import Exchange
+from tapeline_store._errors import TapelineError
 from tapeline_store._events import Headers
+from tapeline_store._limits import MAX_BODY, over
 
 from .._settling.turns import Turns
 from .track import Track
@@ -50,6 +52,8 @@ class Stdio:
                         writer.write(frames.send(AcceptConnection(extra_headers=recording)))
                     elif isinstance(event, Message):
                         parts += event.data.encode() if isinstance(event.data, str) else event.data
+                        if len(parts) > MAX_BODY:
+                            raise TapelineError(f"a line from or to a stdio server is {over(MAX_BODY)}")
                         if event.message_finished:
                             line, parts = bytes(parts), bytearray()
                             writer.write(frames.send(await self._keep(event, line)))

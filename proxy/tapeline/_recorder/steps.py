@@ -10,8 +10,9 @@ from mitmproxy import http
 from tapeline_addons import _local as local
 from tapeline_addons._call import Call
 from tapeline_addons._capture import Exchange
-from tapeline_addons._mitmproxy import CONNECTION, USER, pairs, refuse
+from tapeline_addons._mitmproxy import CONNECTION, TOO_LARGE, USER, pairs, refuse
 from tapeline_store._events import Headers, without
+from tapeline_store._limits import MAX_BODY, over
 
 from .._settling.turns import Turns
 from .track import Track
@@ -66,7 +67,9 @@ class Steps:
         request, path = flow.request, flow.request.path
         if flow.response or not local.is_addressed(request.host, request.port, path, self._port):
             return
-        if _RESULT.fullmatch(path):  # the step has run, so its program goes on even if it was given up
+        if TOO_LARGE in flow.metadata:
+            refuse(flow, f"this step is {over(MAX_BODY)}")
+        elif _RESULT.fullmatch(path):  # the step has run, so its program goes on even if it was given up
             await self._answer(flow, *self._running.pop(path), request.raw_content or b"")
         elif request.method == "POST" and path.startswith((f"{local.PREFIX}steps/", _MESSAGES)):
             await self._begin(flow, self._track_of(pairs(request.headers)))

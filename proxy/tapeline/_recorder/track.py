@@ -19,6 +19,7 @@ _MOST_BACKLOG = 16 * 2**20
 
 class Track:
     forwards = False
+    forwards_large = True
 
     def __init__(
         self, writer: RunWriter, masker: Masker, retention: Retention, failed: Callable[[Exception], None]

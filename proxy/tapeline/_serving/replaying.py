@@ -53,7 +53,7 @@ class _Visit:
         return self._positions.request(self._client(call.headers), call, connection, outlet)
 
     def unreadable(self, origin: str, cause: str) -> str:
-        message = f"a request cannot be read as HTTP/1.1: {cause}"
+        message = f"a request cannot be read: {cause}"
         return self._positions.fault(self._client(), message) if self._caller else message
 
     def fail(self, error: Exception) -> None:

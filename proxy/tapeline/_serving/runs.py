@@ -49,7 +49,7 @@ class _Served(Track):
         writer = runs.store.writer(info, due_at=runs.chores.destination)
         super().__init__(writer, masker, runs.retention, partial(runs.failed, info))
         self.key = key
-        self.forwards = runs.settings.serve.on_store_failure == "forward"
+        self.forwards = self.forwards_large = runs.settings.serve.on_store_failure == "forward"
         #: Its size when it was last seen to have grown, and when that was.
         self.grown = (0, monotonic())
         self.closing: Future[None] | None = None

@@ -7,7 +7,8 @@ from io import BytesIO
 from pathlib import Path
 
 from .._errors import FormatError
-from .._files import MAX_FILE, read_file
+from .._files import read_file
+from .._limits import MAX_FILE, over
 from .._run import Run
 from . import tape
 
@@ -58,9 +59,9 @@ def _text(path: Path) -> str:
     data = read_file(path)
     try:
         if path.suffix.lower() == ".gz":
-            data = gzip.GzipFile(fileobj=BytesIO(data)).read(MAX_FILE + 1)
-            if len(data) > MAX_FILE:
-                raise FormatError(f"it unpacks to more than the limit of {MAX_FILE // 2**30} GiB")
+            if gzip.GzipFile(fileobj=BytesIO(data)).seek(MAX_FILE + 1) > MAX_FILE:  # which keeps nothing
+                raise FormatError(f"unpacked, it is {over(MAX_FILE)}")
+            data = gzip.decompress(data)
         return data.decode("utf-8-sig")
     except (OSError, EOFError, zlib.error) as error:
         raise FormatError(f"it cannot be unpacked: {error}") from None

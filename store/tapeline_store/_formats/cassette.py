@@ -9,12 +9,12 @@ import yaml
 
 from .._errors import FormatError
 from .._events import Headers, header
+from .._limits import MAX_DEPTH
 from .._run import Run
 from .exchanges import Exchange, build_run, pair
 
 #: Aliases let a small file stand for a huge one. It may hold this many times its own length in nodes.
 _MOST_NODES_PER_CHARACTER = 20
-_DEEPEST = 200
 
 Code = Annotated[int, msgspec.Meta(ge=100, le=999)]
 
@@ -100,8 +100,8 @@ def _check_size(text: str) -> None:
             total += sizes[event.anchor]
         elif isinstance(event, yaml.AliasEvent):
             total += sizes.get(event.anchor, 1)
-        if len(starts) > _DEEPEST:
-            raise FormatError(f"it is nested more than {_DEEPEST} levels deep")
+        if len(starts) > MAX_DEPTH:
+            raise FormatError(f"it is nested more than {MAX_DEPTH} levels deep")
         if total > _MOST_NODES_PER_CHARACTER * len(text):
             raise FormatError("its YAML aliases expand to far more than the file holds")
 

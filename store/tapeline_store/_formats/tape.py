@@ -13,13 +13,12 @@ import msgspec
 
 from .._errors import FormatError
 from .._events import Chunk, End, Event, Head, Headers, Message, Request
+from .._limits import MAX_TAPE_CONTENT, over
 from .._log import MemoryLog
 from .._run import Run, RunInfo
 from .repeats import Repeat, RepeatFinder, lines
 
 FORMAT_VERSION = 1
-#: A few lines of repeats can stand for any amount of content, so its total is checked first.
-MAX_CONTENT = 4 * 2**30
 
 _MAGIC = "tapeline-tape "
 _SEAL = "sha256 "
@@ -186,8 +185,9 @@ def _add_detail(entry: _Entry, mark: str, rest: str, earlier: list[tuple[str, st
 
 def _build(info: RunInfo, entries: list[_Entry]) -> Run:
     parts = (part for entry in entries for part in entry.parts)
-    if sum(part.end - part.start if isinstance(part, Repeat) else len(part) for part in parts) > MAX_CONTENT:
-        raise FormatError(f"it holds more than the limit of {MAX_CONTENT // 2**30} GiB of content")
+    size = sum(part.end - part.start if isinstance(part, Repeat) else len(part) for part in parts)
+    if size > MAX_TAPE_CONTENT:
+        raise FormatError(f"the content that it stands for is {over(MAX_TAPE_CONTENT)}")
     log = MemoryLog()
     requests: dict[int, bytes] = {}
     for entry in entries:
