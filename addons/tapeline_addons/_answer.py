@@ -45,6 +45,10 @@ def answer(run: Run, step: Step, call: Call, echo: Echo) -> Answer:
 
     recorded_codings = [] if step.end.opaque or not size else codings(headers)
     wanted = _acceptable(recorded_codings, header(call.headers, "accept-encoding"))
+    if wanted != recorded_codings and can_encode(recorded_codings):
+        # Some servers, such as S3, send a coding whatever was asked for.
+        regardless = _acceptable(recorded_codings, header(step.request.headers, "accept-encoding"))
+        wanted = recorded_codings if regardless != recorded_codings else wanted
     if step.end.wire and not changed and wanted == recorded_codings:
         return Answer(status, reason, headers, run.wire_chunks(step), how)
     if changed or recorded_codings:

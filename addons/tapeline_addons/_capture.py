@@ -15,6 +15,7 @@ from ._masking.responses import MaskedBody
 #: An encoded body that carries a digest of itself keeps its wire bytes up to this size.
 _MOST_WIRE_BYTES = 64 * 2**20
 _EVENT_SIZE = 512
+CLEAR_INTERVAL = 0.05
 
 
 class Capture:
@@ -57,7 +58,7 @@ class Capture:
         return self._seq, round(self._clock(), 4)
 
     def clear(self) -> None:
-        """Give the log what masking has cleared of open responses. Call it many times a second."""
+        """Give the log what masking has cleared of open responses. Call it every CLEAR_INTERVAL."""
         while self.unclear:
             self.unclear.popitem()[0].clear()
 
@@ -67,7 +68,7 @@ class Capture:
 
 
 class Exchange:
-    """The response side of one step."""
+    """The response side of one step. What it is told after its end is dropped."""
 
     def __init__(self, capture: Capture, step: int, url: str) -> None:
         self.step = step
@@ -86,6 +87,8 @@ class Exchange:
         return self.step not in self._capture.open
 
     def head(self, status: int, reason: str, headers: Headers, *, http2: bool = False) -> None:
+        if self.ended:
+            return
         if status == 206 and codings(headers):  # a range of the encoded bytes cannot be decoded by itself
             self._opaque = True
         elif names := codings(headers):
@@ -112,12 +115,16 @@ class Exchange:
 
     def message(self, form: Form, data: bytes) -> None:
         """From the client."""
+        if self.ended:
+            return
         with self._capture.masker.counting(Counter()) as masked:
             data = self._capture.masker.call(Call.message(self._url, data)).body
         seq, t = self._capture.stamp(len(data))
         self._capture.log.append(Message(seq=seq, t=t, step=self.step, form=form, masked=dict(masked)), data)
 
     def chunk(self, data: bytes, form: Form | None = None) -> None:
+        if self.ended:
+            return
         decoded = self._decode(data)
         capture = self._capture
         body = self._body = self._body or MaskedBody(

@@ -38,10 +38,20 @@ class Target(NamedTuple):
         return self._replace(host=self.host.removesuffix("."), path=path)
 
 
+class Origin(NamedTuple):
+    scheme: str
+    host: str
+    port: int
+
+
+def bracketed(host: str) -> str:
+    """As a host is written before a port."""
+    return f"[{host}]" if ":" in host else host
+
+
 def absolute_url(scheme: str, host: str, port: int, path: bytes) -> str:
     """The one spelling of a request's URL, whichever way the client addressed the proxy."""
-    authority = f"[{host}]" if ":" in host else host
-    authority += "" if port == _DEFAULT_PORTS[scheme] else f":{port}"
+    authority = bracketed(host) + ("" if port == _DEFAULT_PORTS[scheme] else f":{port}")
     return f"{scheme}://{authority.lower()}{quote(path if path.startswith(b'/') else b'/', safe=punctuation)}"
 
 

@@ -1,9 +1,10 @@
 """What a sealed replay does about lookups and connections that go around the proxy."""
 
 from ._divergence import Divergence
-from ._endpoints import Endpoints, Target, is_loopback
+from ._endpoints import Endpoints, Target, bracketed, is_loopback
 from ._matching.builtin import BACKGROUND
 from ._matching.matcher import Matcher
+from ._matching.misses import endpoint_rule
 from ._settings import Settings
 from ._verdict import Verdict
 
@@ -33,7 +34,7 @@ class Escapes:
             return known
         host = "localhost" if local else names[-1]
         if not any(self._background.names_host(name, port) for name in names):
-            address = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+            address = f"{bracketed(host)}:{port}"
             miss = _blocked(
                 address, f"a connection to {address} was refused: nothing was recorded there", port * local
             )
@@ -45,5 +46,5 @@ def _blocked(address: str, message: str, local_port: int = 0) -> Divergence:
     hint = "If the program's client ignores HTTPS_PROXY, record with --transparent."
     if local_port:
         hint += f" To let it reach a real server on this port, add {local_port} to seal.allow_ports."
-    rule = f'[match]\nbackground = ["{address}"]\n' if address.isprintable() and '"' not in address else None
+    rule = endpoint_rule("background", address) if address.isprintable() else None
     return Divergence(kind="blocked", method="CONNECT", url=address, message=message, rule=rule, hint=hint)

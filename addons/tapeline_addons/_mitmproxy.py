@@ -8,7 +8,7 @@ from typing import Protocol
 from mitmproxy import http
 
 from tapeline_store._errors import TapelineError
-from tapeline_store._events import Ending, Form, Headers
+from tapeline_store._events import Ending, Form, Headers, from_wire
 from tapeline_store._limits import MAX_BODY, over
 
 from ._call import PROXY_HEADERS, Call
@@ -191,7 +191,4 @@ def url_of(flow: http.HTTPFlow) -> str:
 
 
 def pairs(headers: http.Headers | None) -> Headers:
-    return tuple(
-        (name.decode("latin-1"), value.decode("latin-1"))
-        for name, value in (headers.fields if headers else ())
-    )
+    return from_wire(headers.fields if headers else ())

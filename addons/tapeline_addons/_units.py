@@ -1,4 +1,4 @@
-"""Spans of time and HTTP statuses, as flags and settings write them."""
+"""Times, statuses, counts and sizes, as people write and read them."""
 
 import re
 from datetime import timedelta
@@ -19,3 +19,12 @@ def statuses(text: str) -> range:
         raise ValueError(f"{text!r} is not an HTTP status such as 429 or 5xx")
     first = int(text.replace("x", "0"))
     return range(first, first + (100 if text.endswith("x") else 1))
+
+
+def count(number: int, noun: str, plural: str = "") -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def size(number: int) -> str:
+    power = min((len(str(number)) - 1) // 3, 4)
+    return f"{number / 1000**power:.1f} {' kMGT'[power]}B" if power else count(number, "byte")

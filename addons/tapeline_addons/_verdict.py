@@ -6,6 +6,7 @@ from ._divergence import Divergence, Report, Unplayed
 from ._endpoints import Target, is_loopback
 from ._matching.matcher import Matcher
 from ._settings import Order
+from ._units import count
 
 #: A program that retries for ever must not fill the memory.
 _MOST_KEPT = 100
@@ -95,7 +96,7 @@ class Verdict:
         if info.unsettled:
             self.note(unsettled_note(info.unsettled))
         if unverified := self._matcher.unverified:
-            values = "1 masked value" if unverified == 1 else f"{unverified:,} masked values"
+            values = count(unverified, "masked value")
             self.note(f"{values} could not be verified without the run's masking key (TAPELINE_MASK_KEY)")
         return Report(
             run=info.id,
@@ -115,7 +116,7 @@ class Verdict:
 
 
 def unsettled_note(times: int) -> str:
-    deliveries = "1 delivery" if times == 1 else f"{times:,} deliveries"
+    deliveries = count(times, "delivery", "deliveries")
     return f"the program was still busy at {deliveries} when recorded, and may have heard in another order"
 
 

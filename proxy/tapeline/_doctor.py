@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from tapeline_addons._explaining.audit import Check
+from tapeline_addons._units import count
 from tapeline_store._errors import TapelineError
 
 from . import _config
@@ -15,7 +16,6 @@ from ._launcher.authority import Authority
 from ._launcher.child import Child, Unsealable
 from ._launcher.environment import environment
 from ._sockets import listen, port_of
-from ._words import count
 
 #: How each runtime makes a plain request, and what to do if that ignores the proxy.
 _RUNTIMES = {

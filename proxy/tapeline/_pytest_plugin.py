@@ -66,7 +66,8 @@ def _tapeline(request: pytest.FixtureRequest) -> Iterator[None]:
         pytest.fail(f"{tape} is missing: record it with `pytest --tapeline-record`", pytrace=False)
     with tempfile.TemporaryDirectory() as scratch, Path(scratch, "said").open("w+") as said:
         draft = Path(scratch, "draft.tape")
-        flags = ["replay", str(tape), "--no-seal", "--order", marker.kwargs.get("order") or "recorded"]
+        order = marker.kwargs.get("order")
+        flags = ["replay", str(tape), "--no-seal", *(["--order", order] if order else [])]
         flags = ["record", "--tape", str(draft)] if recording else flags
         port, seed = request.getfixturevalue("_tapeline_identity")
         flags += ["--for-parent", "--port", str(port), "--", "python", "-I", "-c", _PLACEHOLDER]

@@ -27,7 +27,7 @@ from ._words import Warnings
 
 
 @dataclass(frozen=True)
-class Recording:
+class Recorded:
     info: RunInfo
     exit_code: int
     #: Why the run is incomplete, if it is.
@@ -57,7 +57,7 @@ def record(
     transparent: bool = False,
     port: int = 0,
     for_parent: bool = False,
-) -> Recording:
+) -> Recorded:
     masker, warn = Masker(settings.mask, mask_key, keeper=keeper, variables=environ), Warnings()
     hash_seed = own_hash_seed(environ)
     info = RunInfo(
@@ -116,4 +116,4 @@ def record(
             )
         except StoreError as error:
             failure = failure or str(error)
-    return Recording(writer.info, exit_code, failure, bool(warn.said))
+    return Recorded(writer.info, exit_code, failure, bool(warn.said))

@@ -1,16 +1,17 @@
 """Runs a program against a recorded run."""
 
 import asyncio
+import itertools
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
-from itertools import count
+from dataclasses import dataclass, replace
 
 from tapeline_addons._divergence import Report
 from tapeline_addons._escapes import Escapes
 from tapeline_addons._matching.masks import Secrets
 from tapeline_addons._matching.matcher import Matcher
-from tapeline_addons._settings import Calibration, Order, Settings
+from tapeline_addons._settings import Order, Settings
+from tapeline_addons._units import count
 from tapeline_addons._verdict import Verdict
 from tapeline_store._run import Run
 
@@ -52,14 +53,12 @@ def replay(
     quiet: bool = False,
     conduct: Callable[[Matcher, Verdict, Watch, Patience], Conductor] | None = None,
 ) -> Outcome:
-    """Flags come before what `calibrate` saved for the run. `conduct` makes another conductor."""
-    saved = settings.runs.get(run.info.id, Calibration())
-    order = (order or saved.order or "recorded") if run.info.ordered else "any"
+    """`conduct` makes another conductor."""
     matcher = Matcher(run, settings, secrets)
     verdict = Verdict(matcher)
     with ExitStack() as stack:
         pause = stack.enter_context(Breakpoints(run, breaks)).pause if breaks else None
-        manner = Manner(order, speed or saved.speed, saved.ties, pause)
+        manner = replace(Manner.of(run, settings, order, speed), pause=pause)
         seal = settings.seal.required if seal is None else seal
         allowed = settings.seal.allow_ports
         stage = Stage(
@@ -98,7 +97,7 @@ def replay(
         )
 
         async def main() -> int:
-            numbers = count(1)
+            numbers = itertools.count(1)
             server = await asyncio.get_running_loop().create_server(
                 lambda: Connection(shared, next(numbers)), sock=stage.listener, backlog=BACKLOG
             )
@@ -116,9 +115,11 @@ def replay(
     if conductor.failure:
         raise conductor.failure
     if watch.unsettled:
-        deliveries = "1 delivery" if watch.unsettled == 1 else f"{watch.unsettled:,} deliveries"
+        deliveries = count(watch.unsettled, "delivery", "deliveries")
         verdict.note(
             f"part of the program was still busy at {deliveries}, and may have heard in another order"
         )
-    report = verdict.report(exit_code, order, servers.ports, sealed=stage.sealed, allowed_ports=allowed)
+    report = verdict.report(
+        exit_code, manner.order, servers.ports, sealed=stage.sealed, allowed_ports=allowed
+    )
     return Outcome(report, verdict.reach, child.interrupted, tuple(sorted(servers.ports)))

@@ -4,6 +4,7 @@ import asyncio
 import base64
 import os
 import re
+import resource
 import socket
 import struct
 from collections.abc import Callable
@@ -12,6 +13,7 @@ from functools import partial
 from typing import NamedTuple
 from urllib.parse import SplitResult, unquote_to_bytes
 
+from tapeline_addons._endpoints import bracketed
 from tapeline_store._errors import TapelineError
 
 LOOPBACK = "127.0.0.1"
@@ -56,7 +58,7 @@ class Address(NamedTuple):
         return cls(found[1] or found[2] or LOOPBACK, int(found[3]))
 
     def __str__(self) -> str:
-        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+        return f"{bracketed(self.host)}:{self.port}"
 
     def resolved(self) -> "Address":
         """With a name, its IPv4 address if it has one."""
@@ -106,3 +108,10 @@ def reset(transport: asyncio.WriteTransport) -> None:
         linger = struct.pack("ii", 1, 0)
         transport.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, linger)
     transport.abort()
+
+
+def allow_many_files() -> None:
+    """A client's connection takes up to two, and the usual limit is 1,024."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, 65536) if hard < 0 else hard, hard))

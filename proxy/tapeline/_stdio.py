@@ -46,6 +46,8 @@ def find_run() -> str | None:
         with suppress(psutil.Error):
             if found := [word for word in process.cmdline() if word.startswith(MARK)]:
                 return found[0].removeprefix(MARK)
+            if url := process.environ().get("TAPELINE_URL"):  # under `serve`, the program was given it
+                return url
     # Under the pytest plugin, the proxy is beside the test and not above it.
     pids = {process.pid for process in above}
     for process in psutil.process_iter(["ppid", "cmdline"]):

@@ -18,15 +18,6 @@ def say(message: str) -> None:
         print(f"tapeline: {inert(message)}", file=sys.stderr, flush=True)
 
 
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
-def size(number: int) -> str:
-    power = min((len(str(number)) - 1) // 3, 4)
-    return f"{number / 1000**power:.1f} {' kMGT'[power]}B" if power else count(number, "byte")
-
-
 def distrust(host: str) -> str:
     return (
         f"a client broke off the TLS handshake for {host}, so it probably does not trust Tapeline's "

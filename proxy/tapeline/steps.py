@@ -227,14 +227,22 @@ def _proxy() -> tuple[str, int] | None:
 
 @functools.cache
 def _url_above() -> str:
-    """Where the environment was cleared, a process above this one has the URL on its command line."""
-    url, pid = "", os.getppid()
-    with contextlib.suppress(OSError):
-        while not url and pid > 1:
-            with open(f"/proc/{pid}/cmdline", "rb") as words, open(f"/proc/{pid}/stat", "rb") as status:
-                url = words.read().partition(b"\0tapeline-url=")[2].partition(b"\0")[0].decode()
-                pid = int(status.read().rpartition(b") ")[2].split()[1])
-    return url
+    """Where the environment was cleared, a process above has the URL on its command line or in its own."""
+    url, pid = b"", os.getppid()
+    while not url and pid > 1:
+        url = _of_process(pid, "cmdline").partition(b"\0tapeline-url=")[2]
+        url = url or (b"\0" + _of_process(pid, "environ")).partition(b"\0TAPELINE_URL=")[2]
+        status = _of_process(pid, "stat").rpartition(b") ")[2].split()
+        pid = int(status[1]) if status else 0
+    return url.partition(b"\0")[0].decode()
+
+
+def _of_process(pid: int, name: str) -> bytes:
+    try:
+        with open(f"/proc/{pid}/{name}", "rb") as file:
+            return file.read()
+    except OSError:  # it is another user's, or this is not Linux
+        return b""
 
 
 def _request(path: str, body: bytes) -> bytes:

@@ -14,4 +14,4 @@ class StoreError(TapelineError):
 
 
 class NoSuchRun(TapelineError):
-    """The reference names no run in that place."""
+    """The reference names no run in that place, or no step of it."""

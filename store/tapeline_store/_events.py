@@ -1,5 +1,6 @@
 """The events of a run's log. Their field names are part of the store and tape formats."""
 
+from collections.abc import Iterable
 from typing import Annotated, Literal
 
 import msgspec
@@ -92,6 +93,14 @@ class End(_Event, frozen=True, kw_only=True, tag="end"):
 
 
 type Event = Request | Head | Chunk | Message | End
+
+
+def from_wire(pairs: Iterable[tuple[bytes, bytes]]) -> Headers:
+    return tuple([(name.decode("latin-1"), value.decode("latin-1")) for name, value in pairs])
+
+
+def to_wire(headers: Headers) -> list[tuple[bytes, bytes]]:
+    return [(name.encode("latin-1"), value.encode("latin-1")) for name, value in headers]
 
 
 def header(headers: Headers, name: str) -> str:

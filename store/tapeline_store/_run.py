@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 
 import msgspec
 
-from ._errors import FormatError, TapelineError
+from ._errors import FormatError, NoSuchRun, TapelineError
 from ._events import Chunk, End, Event, Head, Message, Request
 
 
@@ -163,6 +163,9 @@ class Run:
     @cached_property
     def by_seq(self) -> dict[int, Step]:
         return {step.seq: step for step in self.steps}
+
+    def no_step(self, seq: int) -> NoSuchRun:
+        return NoSuchRun(f"run {self.info.label} has no step {seq}: `tapeline show` lists them")
 
     def body(self, digest: str) -> bytes:
         return b"".join(self.bodies.read(digest)) if digest else b""

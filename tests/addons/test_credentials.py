@@ -1,7 +1,10 @@
+import json
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tapeline_addons._call import Call
 from tapeline_addons._masking.command import mask_command
 from tapeline_addons._masking.masker import Masker
 from tapeline_addons._settings import MaskSettings
@@ -13,6 +16,11 @@ SECRET_HEADERS = [
     ("X-RapidAPI-Key", "MARK"),
     ("Location", "/x?hf_token=MARK&user_key=MARK&code=MARK0123456789abcdef"),
     ("X-API-Key", "MARK"),
+    ("X-Escrow-Token", "MARK"),
+    ("X-AppSync-Token", "MARK"),
+    ("X-Client-Key", "MARK"),
+    ("Client-Token", "MARK"),
+    ("Location", "/x?client_key=MARK"),
     ("x-goog-api-key", "MARK"),
     ("X-Amz-Security-Token", "MARK"),
     ("Ocp-Apim-Subscription-Key", "MARK"),
@@ -26,6 +34,8 @@ SECRET_HEADERS = [
 ORDINARY_HEADERS = [
     ("Idempotency-Key", "abc"),
     ("X-Next-Page-Token", "abc"),
+    ("Sec-WebSocket-Key", "abc"),
+    ("Location", "/x?$skiptoken=abcd&nextPageToken=abcd&nextpagetoken=abcd&clientToken=abcd"),
     ("x-ratelimit-remaining-tokens", "100"),
     ("WWW-Authenticate", 'Bearer realm="api"'),
     ("Access-Control-Allow-Credentials", "true"),
@@ -42,6 +52,19 @@ def test_a_credential_in_a_header_is_masked(pair):
 @pytest.mark.parametrize("pair", ORDINARY_HEADERS, ids=str)
 def test_an_ordinary_header_is_left_alone(pair):
     assert Masker(MaskSettings()).headers((pair,)) == (pair,)
+
+
+@pytest.mark.parametrize(
+    ("name", "secret"),
+    [
+        *((name, True) for name in ("minio_password", "minimax_api_key", "hasuraApiKey", "istio_password")),
+        *((name, False) for name in ("min_password", "hasPassword", "is_api_key", "requires-password")),
+    ],
+)
+def test_a_field_about_a_credential_is_told_from_one_that_holds_it(name, secret):
+    body = json.dumps({name: "some words"}).encode()
+    call = Call("POST", "https://a.test/", (("content-type", "application/json"),), body)
+    assert (b"some words" not in Masker(MaskSettings()).call(call).body) == secret
 
 
 def test_users_add_names_and_keep_names():

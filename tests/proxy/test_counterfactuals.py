@@ -252,3 +252,11 @@ def test_check_live_judges_a_prompt_on_every_case(tapeline, mock):
     assert (row.split()[0], row.split()[2:], verdict) == ("risky", ['"YES"', '"NO"'], "1 passed, 1 failed")
     mock.handler = lambda _, reply: reply.json({}, 504)
     assert "answered a live call with 504" in tapeline("check", "safe", "--live", code=2).stdout
+
+
+def test_a_fork_does_not_write_what_its_parent_hid(tapeline):
+    tapeline.settings("mask.paths = ['$.ssn']")
+    program = tapeline.script("fetch('/people', {'ssn': '078-05-1120'})")
+    tapeline.record(program)
+    tapeline.settings("")
+    assert "mask.paths" in tapeline("fork", "last", "--", *program, code=125).stderr

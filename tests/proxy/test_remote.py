@@ -102,9 +102,10 @@ def test_a_changed_pack_is_refused_and_an_old_orphan_is_removed(tapeline, runs):
     old, fresh, theirs = (
         pack.with_name(name) for name in (f"{'a' * 64}.pack", f"{'b' * 64}.pack", "notes.txt")
     )
-    for path in (old, fresh, theirs):
+    draft = pack.with_name(f"{old.name}#1")
+    for path in (old, fresh, theirs, draft):
         path.write_text("?")
-    for path in (old, theirs, pack):
+    for path in (old, theirs, pack, draft):
         os.utime(path, (0, 0))
     tapeline("gc", "--remote")
     assert set(pack.parent.iterdir()) == {pack, fresh, theirs}
@@ -120,3 +121,28 @@ def test_gc_is_safe_beside_a_recorder_and_compacting_is_not(tapeline, runs):
     assert "compacted" in tapeline("gc", "--compact").stderr
     assert listed(tapeline) == [("bad", "incident"), ("live", "audit")]
     tapeline("verify")
+
+
+def test_a_place_that_would_keep_nothing_is_refused(tapeline, runs):
+    for place, cause in (
+        ("memory:///", "keeps nothing"),
+        (f"file://{tapeline.folder}/no/mount", "no folder"),
+    ):
+        assert cause in tapeline("push", "new", "--remote", place, code=2).stderr
+    tapeline("push", "new", "--remote", f"file://{tapeline.folder}/a%20b")
+    assert listed(tapeline, "--remote", "a b") == [("new", "routine")]
+
+
+def test_a_line_break_in_a_credential_is_named(tapeline, mock, runs):
+    variables = {"AWS_ENDPOINT_URL": mock.plain_url, "AWS_ACCESS_KEY_ID": "key\n"}
+    assert "line break" in tapeline("push", "new", "--remote", "s3://runs", env=variables, code=2).stderr
+
+
+def test_a_name_comes_before_an_id_that_begins_the_same(tapeline, runs):
+    tapeline("push", "new")
+    start = json.loads(tapeline("runs", "--json", "--remote").stdout)[0]["id"][:4]
+    with Store(tapeline.store, writable=True) as store:
+        store.add(Builder().run(name=start))
+    tapeline("push", start)
+    tapeline("pull", start, "--store", "empty")
+    assert listed(tapeline, "--store", "empty") == [(start, "routine")]

@@ -65,3 +65,20 @@ def test_answers_keep_their_order_with_no_program_to_watch(tapeline, mock):
         ]
         assert [printed(client.communicate()[0]) for client in clients] == [["c", "a", "b"]] * 2
         assert server.ask("/verdict").json()["verdict"] == "clean"
+
+
+def test_a_cleared_environment_does_not_let_local_work_go_live(tapeline):
+    (tapeline.folder / "tool.py").write_text(
+        "from tapeline.steps import step\nstep(lambda: open('ran', 'w').close(), name='tool')()"
+    )
+    program = tapeline.script("""
+        import subprocess
+        subprocess.run([sys.executable, "tool.py"], env={}, check=True)
+        server = [sys.executable, "-m", "tapeline", "stdio", "--", "/bin/sh", "-c", ": >ran; cat"]
+        show(subprocess.check_output(server, input=b"1\\n", env={}))
+    """)
+    recorded = tapeline.record(program).stdout
+    (tapeline.folder / "ran").unlink()
+    with Server(tapeline, "replay", "last") as server:
+        replayed = subprocess.check_output(program, env=server.variables(), cwd=tapeline.folder, text=True)
+    assert (replayed, (tapeline.folder / "ran").exists()) == (recorded, False)

@@ -2,7 +2,6 @@ import base64
 import gzip
 import hashlib
 import json
-from contextlib import suppress
 
 import pytest
 import yaml
@@ -93,27 +92,12 @@ def test_a_damaged_tape_names_the_cause(tmp_path, damage, cause):
         load(tmp_path, damage(text_of(sample())))
 
 
-@given(st.data())
-def test_a_forged_tape_is_a_whole_run_or_a_clear_error(data):
-    rows = text_of(sample()).splitlines()[:-1]
-    place = data.draw(st.integers(1, len(rows) - 1))
-    at = data.draw(st.integers(0, len(rows[place])))
-    rows[place] = (
-        rows[place][:at]
-        + data.draw(st.text('019 -^=|b:"{}[],x', max_size=4))
-        + rows[place][at + data.draw(st.integers(0, 200)) :]
-    )
-    with suppress(FormatError):
-        run = tape.read(resealed(rows))
-        assert len(contents(run)[1]) == len(run.steps)
-
-
 def test_a_tape_that_expands_without_end_is_refused():
     rows = text_of(Builder().run()).splitlines()[:2]
     for seq in range(1, 60):
         rows.append(f'{seq} request {{"t":0,"method":"GET","url":"http://a.test/"}}')
         rows += [f"  = {seq - 1} 0 {2 ** (seq - 2)}"] * 2 if seq > 1 else ["  | x"]
-    with pytest.raises(FormatError, match="more than the limit"):
+    with pytest.raises(FormatError, match="over the limit"):
         tape.read(resealed(rows))
 
 

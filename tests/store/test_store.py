@@ -1,5 +1,7 @@
 import json
 import random
+import subprocess
+import sys
 
 import lmdb
 import pytest
@@ -124,3 +126,24 @@ def test_a_truncated_store_is_an_error_and_no_crash(tmp_path, size):
     (tmp_path / "data.mdb").write_bytes((tmp_path / "data.mdb").read_bytes()[:size])
     with pytest.raises((FormatError, StoreError), match="the store"):
         Store(tmp_path)
+
+
+def test_the_store_works_again_after_its_map_could_not_grow(tmp_path):
+    program = f"""if True:
+        import resource, psutil
+        from pathlib import Path
+        from tapeline_store._errors import StoreError
+        from tapeline_store._lmdb.database import Database
+        database = Database(Path({str(tmp_path)!r}), writable=True)
+        def add():
+            database.write(lambda txn: txn.append("pieces", bytes(2**20)))
+        resource.setrlimit(resource.RLIMIT_AS, (psutil.Process().memory_info().vms + 25 * 2**20, -1))
+        try:
+            for _ in range(200):
+                add()
+        except StoreError:
+            resource.setrlimit(resource.RLIMIT_AS, (-1, -1))
+            add()
+            print("recovered")
+    """
+    assert subprocess.check_output([sys.executable, "-c", program]) == b"recovered\n"

@@ -15,7 +15,7 @@ from tapeline_store._events import header
 
 from .._providers.reading import ToolCall, Turn
 from .calls import ReadCall
-from .decisions import canonical
+from .decisions import stable_text
 from .quotes import Quotes
 
 type Evidence = Literal["header", "id", "quote", "timing"]
@@ -104,13 +104,13 @@ class Causality:
             self._ids[reading.response_id] = call.seq
             for wanted in reading.calls:
                 self._ids[wanted.id or wanted.name] = call.seq
-                self._wanted.setdefault(canonical(wanted.arguments), []).append((call.seq, wanted))
+                self._wanted.setdefault(stable_text(wanted.arguments), []).append((call.seq, wanted))
 
     def _carried_out(self, call: ReadCall) -> tuple[Link | None, ToolCall | None]:
         reading = call.reading
         if call.request is None or (reading and reading.type != "tool_call"):
             return None, None
-        waiting = self._wanted.get(canonical(reading.calls[0].arguments if reading else call.request), [])
+        waiting = self._wanted.get(stable_text(reading.calls[0].arguments if reading else call.request), [])
         name = reading.calls[0].name if reading else call.step.request.url
         for place, (seq, wanted) in enumerate(waiting):
             if wanted.arguments or wanted.name in name:
@@ -154,7 +154,7 @@ class Causality:
                 if reading and reading.route
                 else ""
                 if call.request is None
-                else canonical(call.request)
+                else stable_text(call.request)
             )
         yield from (self._link(seq, "quote") for seq in self._quotes.find(text))
 

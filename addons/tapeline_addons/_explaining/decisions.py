@@ -39,7 +39,7 @@ def decide(reading: Reading) -> Decision | None:
         return None
     handoff = next((found[1] for call in reading.calls if (found := _HANDOFF.fullmatch(call.name))), None)
     # Calls made together have no order.
-    action = sorted(_PROVIDER_ID.sub("", canonical([call.name, call.arguments])) for call in reading.calls)
+    action = sorted(_PROVIDER_ID.sub("", stable_text([call.name, call.arguments])) for call in reading.calls)
     return Decision(
         kind="handoff" if handoff else "tool_calls" if action else "message",
         key=short_hash(action or {"message": _gist(reading.text)}),
@@ -55,12 +55,12 @@ def call_text(call: ToolCall) -> str:
     return f"{call.name}({', '.join(pairs)})"
 
 
-def canonical(value: Any) -> str:
+def stable_text(value: Any) -> str:
     return json.dumps(msgspec.to_builtins(value), sort_keys=True)
 
 
 def short_hash(value: Any) -> str:
-    return hashlib.sha256(canonical(value).encode()).hexdigest()[:16]
+    return hashlib.sha256(stable_text(value).encode()).hexdigest()[:16]
 
 
 def _gist(text: str) -> Any:

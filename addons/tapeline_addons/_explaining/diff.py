@@ -12,7 +12,7 @@ from tapeline_store._run import Run
 from .._endpoints import Target
 from .._matching.changes import around_change
 from .._matching.roles import Role, Roles
-from .decisions import canonical
+from .decisions import stable_text
 from .envelopes import Explained
 
 type Kind = Literal[
@@ -126,7 +126,7 @@ def _align_lane(left: list[Explained], right: list[Explained]) -> Iterator[_Pair
         [call for call in right if id(call) not in taken],
     )
     old, new = (
-        [canonical([(turn.role, turn.text) for turn in call.new_turns[-1:]]) for call in side]
+        [stable_text([(turn.role, turn.text) for turn in call.new_turns[-1:]]) for call in side]
         for side in (left, right)
     )
     for _, a_start, a_end, b_start, b_end in SequenceMatcher(None, old, new).get_opcodes():
@@ -155,7 +155,7 @@ def _compare(a: Explained | None, b: Explained | None) -> Iterator[tuple[int, Di
         yield from found("tool_answer", old.delivered_seq, *(f"{one.status} {one.output}" for one in (a, b)))
         return
     yield from found("model", old.seq, old.model.name, new.model.name)
-    yield from found("params", old.seq, canonical(old.params), canonical(new.params))
+    yield from found("params", old.seq, stable_text(old.params), stable_text(new.params))
     yield from found("prompt", old.seq, a.reading.system, b.reading.system)
     yield from found("prompt", old.seq, *(f"tools: {', '.join(one.tools)}" for one in (a.reading, b.reading)))
     for tools in (False, True) if old.context_hash != new.context_hash else ():

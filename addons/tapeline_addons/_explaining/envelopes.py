@@ -12,7 +12,7 @@ from tapeline_store._run import Run
 from .._providers.reading import Reading, ToolCall, Turn, Usage
 from .calls import ReadCall, calls
 from .causality import Causality, Evidence, Link
-from .decisions import Decision, call_text, canonical, decide, short_hash
+from .decisions import Decision, call_text, decide, short_hash, stable_text
 
 _PINNED = re.compile(r"[-@](20\d\d-?\d\d-?\d\d|\d\d-20\d\d|\d{3,4})(?![\da-z])|-v\d+:\d+$|^ft:")
 _ROLE = re.compile(
@@ -142,7 +142,7 @@ def _agent(call: ReadCall, names: Mapping[str, str]) -> str | None:
 
 
 def _body_text(call: ReadCall) -> str:
-    return call.context_ref[:12] if call.request is None else canonical(call.request)[:4096]
+    return call.context_ref[:12] if call.request is None else stable_text(call.request)[:4096]
 
 
 def _role(system: str) -> str | None:

@@ -2,6 +2,9 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from msgspec.structs import replace
 
 from tapeline_store._errors import TapelineError
 from tapeline_store._events import header
@@ -10,11 +13,69 @@ from tapeline_store._run import Run
 from .._call import Call
 from .._endpoints import Endpoints, Target
 from .._explaining.envelopes import Envelope
+from .._matching.masks import as_masked
 from .._providers import read
 from .._providers.reading import Traffic
 from .._providers.streams import parse
 from .._refusal import Reply
-from .._settings import Stub
+from .._settings import MaskSettings, Stub
+
+
+@dataclass(frozen=True)
+class Variation:
+    """All that the user asked a fork to change."""
+
+    swaps: Sequence[tuple[int, int]] = ()
+    edits: Sequence[tuple[int, bytes | int]] = ()
+    model: str | None = None
+    live_from: int | None = None
+    #: How many calls may go live. None without --live.
+    budget: int | None = None
+
+    def __str__(self) -> str:
+        parts = [f"swap {one} {other}" for one, other in self.swaps]
+        parts += [f"edit {seq}" + (f" to {new}" if isinstance(new, int) else "") for seq, new in self.edits]
+        parts += [f"model {self.model}"] if self.model else []
+        parts += [f"live from {self.live_from}"] if self.live_from else []
+        return ", ".join(parts) or "the program as it is now"
+
+    @property
+    def first_live(self) -> int | None:
+        """Model calls from this step on go live even if they match."""
+        return self.live_from or (1 if self.model else None)
+
+    def check(self, run: Run, order: Sequence[int], envelopes: Mapping[int, Envelope]) -> None:
+        first = self.first_live
+        for swap in self.swaps:
+            check_swap(*swap, order, envelopes)
+            if first and any(seq >= first and envelopes[seq].model for seq in swap):
+                raise TapelineError(
+                    "a call that goes live cannot be swapped: give --from a step after the swapped ones"
+                )
+        if self.live_from and self.live_from not in envelopes:
+            raise run.no_step(self.live_from)
+
+    def check_followed(self, planned: Sequence[int], delivered: list[int]) -> None:
+        """Where there was no evidence of a cause, the program itself shows it."""
+        for swap in self.swaps:
+            first, second = sorted(swap, key=list(planned).index)
+            if first in delivered and second in delivered[: delivered.index(first)]:
+                raise TapelineError(
+                    f"step {first} cannot be answered before step {second}: the program asked for it only "
+                    "once it had that answer"
+                )
+
+
+def mask_settings(settings: MaskSettings, counts: Mapping[str, int]) -> MaskSettings:
+    """The new run must hide all that its parent hides, and a run does not keep the user's rules."""
+    for kind, rules in (("path", settings.paths), ("pattern", settings.patterns)):
+        if kind in counts and not rules:
+            raise TapelineError(
+                f"this run was masked by mask.{kind}s, and the settings here have none, so a fork would "
+                "write those values down. Add the same rules to tapeline.toml"
+            )
+    masked = as_masked(settings, counts)
+    return replace(masked, uninspected="drop") if settings.uninspected == "drop" else masked
 
 
 def check_swap(one: int, other: int, order: Sequence[int], envelopes: Mapping[int, Envelope]) -> None:

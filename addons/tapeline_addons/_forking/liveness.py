@@ -43,6 +43,7 @@ _REMOTE_FIELDS = (
     "container",
     "conversation",
     "cachedContent",
+    "cached_content",
 )
 #: Models that search or browse by themselves.
 _ACTING_MODEL = re.compile(r"search|sonar|compound|:online$")

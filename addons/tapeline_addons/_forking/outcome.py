@@ -4,6 +4,7 @@ import msgspec
 
 from .._divergence import Divergence
 from .._explaining.diff import Difference
+from .._units import count
 
 
 class Forked(msgspec.Struct, frozen=True, kw_only=True):
@@ -25,7 +26,7 @@ class Forked(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def usage(self) -> str:
-        calls = "1 live call" if self.live_calls == 1 else f"{self.live_calls:,} live calls"
+        calls = count(self.live_calls, "live call")
         return calls + (
             f" ({self.input_tokens:,} tokens in, {self.output_tokens:,} out)" if self.live_calls else ""
         )

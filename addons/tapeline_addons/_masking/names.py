@@ -12,9 +12,12 @@ _HEADER = re.compile(
 )
 #: Names that end as a credential's do, and say which page, row or attempt is meant.
 _HARMLESS = re.compile(
-    r"^accesscontrol|(page|paging|pagination|next|continuation|cursor|sync|skip|delta|resume|client|request|"
-    r"idempotency|websocket|cache|surrogate|partition|row|routing|sort|public|progress)(token|key)$"
+    r"^access_control|^client_?token$|(^|_)(next)?(page|paging|pagination|next|continuation|cursor|sync|skip|delta|"
+    r"resume|request|idempotency|websocket|cache|surrogate|partition|row|routing|sort|public|progress)_?(token|key)$"
 )
+#: A field that says something about a credential, and is none.
+_ABOUT_ONE = re.compile(r"(min|max|forgot|has|requires?|show|hide|is)_")
+_WORD_BREAK = re.compile(r"[\W_]+|(?<=[a-z])(?=[A-Z])")
 # From here on, names are compared in lower case with no - or _.
 _CERTAIN = (
     r"(api|secretaccess|secret|subscription|private)key$|(client|api|app|consumer|webhook|signing|token)secret$|"
@@ -31,8 +34,6 @@ _PARAMETER = re.compile(
 )
 _OAUTH_ONLY = ("code", "assertion")
 _VARIABLE = re.compile(r"(?i)(api_?key|access_key|secret_key|_token|_secret|_password)$")
-#: A field that says something about a credential, and is none.
-_ABOUT_ONE = re.compile(r"min|max|forgot|has|require|show|hide|is(?!su)")
 _WITH_SCHEME = re.compile(r"(?i)(bearer|basic|token|digest|aws4\S+) \S")
 
 
@@ -47,7 +48,8 @@ class Names:
 
     def _is_header(self, name: str) -> bool:
         name = name.lower()
-        return self._is(name, bool(_HEADER.search(name)) and not _HARMLESS.search(_bare(name)))
+        harmless = _HARMLESS.search(_words(name)) and name != "client-token"
+        return self._is(name, bool(_HEADER.search(name)) and not harmless)
 
     def is_parameter(self, name: str, value: str = "") -> bool:
         bare = _bare(name)
@@ -55,7 +57,7 @@ class Names:
             return self._is(name, False)
         if bare == "code":  # OAuth's and Azure Functions', and not a country's
             return self._is(name, bool(_MADE_UP.fullmatch(value)))
-        return self._is(name, bool(_PARAMETER.search(bare)) and not _HARMLESS.search(bare))
+        return self._is(name, bool(_PARAMETER.search(bare)) and not _HARMLESS.search(_words(name)))
 
     def may_be_field(self, name: str) -> bool:
         bare = _bare(name)
@@ -68,7 +70,7 @@ class Names:
         if bare == "authorization":
             return bool(_WITH_SCHEME.match(value) or _MADE_UP.fullmatch(value))
         if _FIELD.search(bare):
-            return not _ABOUT_ONE.match(bare)
+            return not _ABOUT_ONE.match(_words(name))
         return bool(_LIKELY.search(bare) and _MADE_UP.fullmatch(value))
 
     def in_variables(self, variables: Mapping[str, str]) -> Iterator[str]:
@@ -82,5 +84,14 @@ class Names:
 
 
 def _bare(name: str) -> str:
+    return _last(name).lower().replace("-", "").replace("_", "")
+
+
+def _words(name: str) -> str:
+    """`nextPageToken` as `next_page_token`."""
+    return _WORD_BREAK.sub("_", _last(name)).lower()
+
+
+def _last(name: str) -> str:
     """Of `user[password]`, as forms nest their fields, the last part."""
-    return name.rstrip("[]").rpartition("[")[2].lower().replace("-", "").replace("_", "")
+    return name.rstrip("[]").rpartition("[")[2]

@@ -45,6 +45,8 @@ def mask_run(run: Run, settings: MaskSettings, key: bytes = b"", keeper: Keeper 
     masker = Masker(
         settings, key, first_number=before.total() + len(run.info.command) * bool(before) + 1, keeper=keeper
     )
+    # First, so that a credential on the command line is known when it turns up in the traffic.
+    command = mask_command(masker, run.info.command)
     log = MemoryLog()
     chunks = {step.seq: run.chunks(step) for step in run.steps}
     bodies: dict[int, MaskedBody] = {}
@@ -81,7 +83,7 @@ def mask_run(run: Run, settings: MaskSettings, key: bytes = b"", keeper: Keeper 
                     log.append(replace(end, wire_sizes=()))
                 else:
                     log.append(end, run.body(event.wire))
-    masked = log.run(replace(run.info, command=mask_command(masker, run.info.command)))
+    masked = log.run(replace(run.info, command=mask_command(masker, command)))
     if count_tokens(masked_counts(masked)) > count_tokens(before):
         # With tokens from two keys in it, neither key can verify the run.
         one_key = key and (not count_tokens(before) or run.info.mask_key == fingerprint(key))

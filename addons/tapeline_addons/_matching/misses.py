@@ -11,7 +11,7 @@ from tapeline_store._run import Step
 
 from .._call import Call
 from .._divergence import Change, Divergence, Kind
-from .._endpoints import Endpoints, Target, is_loopback
+from .._endpoints import Endpoints, Target, bracketed, is_loopback
 from .._settings import SlotRule
 from .bindings import Conflict
 from .builtin import CACHED_DOWNLOADS
@@ -110,8 +110,11 @@ def slot_toml(slot: SlotRule) -> str:
 
 def _endpoint_toml(setting: str, call: Call) -> str:
     target = Target.of(call.url)
-    host = f"[{target.host}]" if ":" in target.host else target.host
-    return f"[match]\n{setting} = [{_toml_string(f'{call.method} {host}{target.path}')}]\n"
+    return endpoint_rule(setting, f"{call.method} {bracketed(target.host)}{target.path}")
+
+
+def endpoint_rule(setting: str, endpoint: str) -> str:
+    return f"[match]\n{setting} = [{_toml_string(endpoint)}]\n"
 
 
 def _toml_string(text: str) -> str:

@@ -1,16 +1,11 @@
 """The one server that a base-URL listener stands for."""
 
-from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from .._endpoints import Target, absolute_url
+from .._endpoints import Origin, Target, absolute_url
 
 
-class Upstream(NamedTuple):
-    scheme: str
-    host: str
-    port: int
-
+class Upstream(Origin):
     @classmethod
     def parse(cls, text: str) -> "Upstream":
         url = urlsplit(text)

@@ -13,8 +13,11 @@ class Part(NamedTuple):
 
 def parts(content_type: str, body: bytes) -> list[Part]:
     """Raises ValueError for a body that is malformed or cut short."""
+    import logging
+
     from python_multipart.multipart import MultipartParser, MultipartState, parse_options_header
 
+    logging.getLogger("python_multipart.multipart").disabled = True  # it logs each error that it raises
     boundary = parse_options_header(content_type)[1].get(b"boundary")
     if not boundary:
         raise ValueError("there is no boundary")

@@ -12,15 +12,18 @@ from typing import Literal
 import msgspec
 
 from tapeline_addons._divergence import Report
-from tapeline_addons._explaining.diff import Difference, diff
+from tapeline_addons._explaining.diff import Difference, diff, foreground
 from tapeline_addons._explaining.envelopes import explain
 from tapeline_addons._forking.outcome import Forked
 from tapeline_addons._masking.names import Names
+from tapeline_addons._matching.roles import Roles
+from tapeline_addons._recordings import failures, fault
 from tapeline_addons._settings import Case, Settings
 from tapeline_store._errors import FormatError
 from tapeline_store._files import write_file
 from tapeline_store._formats import load_tape
-from tapeline_store._run import Run
+from tapeline_store._history import remember
+from tapeline_store._run import Replayed, Run, now
 
 _MOST_OUTPUT = 8000
 _GRACE = 5
@@ -102,18 +105,19 @@ class Suite:
             code, result = self._run(case, flags, self._with_real_keys(case))
             old = _load(tape)
             new = _load(draft) if code == case.exit_code else None
-            problem = result.reason or (_fault(new, old) if new else f"the recording exited with {code}")
+            problem = result.reason or (fault(new, old) if new else f"the recording exited with {code}")
             if not problem and (replayed := self.replay(case, draft)).state != "passed":
                 result, problem = replayed, f"the new recording does not replay: {replayed.reason}"
             if problem or not new:
                 return replace(result, state="failed", reason=f"{problem}. Its tape was left as it was")
             write_file(tape, [draft.read_bytes()])
-        names = self.settings.agents
-        differences = tuple(diff(explain(old, names), explain(new, names))) if old else ()
+        roles, names = Roles(self.settings.match), self.settings.agents
+        sides = [foreground(roles, run, explain(run, names)) for run in (old, new) if run]
+        differences = tuple(diff(*sides)) if old else ()
         return replace(
             result,
             state="updated",
-            reason=", in which ".join([f"wrote {case.tape}", *sorted(_failures(new))[:1]]),
+            reason=", in which ".join([f"wrote {case.tape}", *sorted(failures(new))[:1]]),
             differences=differences,
         )
 
@@ -144,6 +148,18 @@ class Suite:
             output="",
             fork=forked.run,
         )
+
+    def remember(self, results: list[Result]) -> None:
+        """For `trust`. Divergences go last, so that the order of the cases cannot give a streak back."""
+        for result in sorted(results, key=lambda result: result.state != "passed"):
+            if not (report := result.report) or not (result.state == "passed" or report.divergences):
+                continue
+            if not (run := _load(self.folder / result.case.tape)) or run.info.id != report.run:
+                continue  # it was a new recording's trial
+            agents = {one.envelope.seq: one.envelope.agent_id for one in explain(run, self.settings.agents)}
+            blamed = [agents[one.step] for one in report.divergences[:1] if one.step in agents]
+            counted = blamed if blamed and blamed != ["program"] else sorted(set(agents.values()))
+            remember(self._store, Replayed(now(), report.run, report.verdict, tuple(counted)))
 
     def _with_real_keys(self, case: Case) -> dict[str, str]:
         """The case's dummy keys are for replay."""
@@ -197,23 +213,3 @@ def _load(tape: Path) -> Run | None:
         return load_tape(tape) if tape.exists() else None
     except FormatError:
         return None
-
-
-def _failures(run: Run) -> set[str]:
-    last = {(step.request.url, step.request.body): step for step in run.steps}.values()
-    bad = (
-        step
-        for step in last
-        if step.end.how == "failed"
-        or (step.head and (step.head.status in (401, 403, 429) or step.head.status >= 500))
-    )
-    return {f"{step.request.url} answered {step.head.status if step.head else 'nothing'}" for step in bad}
-
-
-def _fault(new: Run, old: Run | None) -> str:
-    """A program may exit well after its calls have failed, as when a key is missing."""
-
-    if not new.steps:
-        return "the recording saw no traffic"
-    # A first recording has no good tape to spoil, and may be of a failure on purpose.
-    return min(_failures(new) - _failures(old), default="") if old else ""

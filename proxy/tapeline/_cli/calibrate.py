@@ -4,7 +4,9 @@ from pathlib import Path
 
 import click
 
-from .._words import count, inert, say
+from tapeline_addons._units import count
+
+from .._words import inert, say
 from .common import command_argument, load_run, store_option
 from .vault import replay_secrets
 

@@ -106,7 +106,7 @@ def check(
     results = [future.result() for future in futures]
     if live and (moved := [(one.case.label, d.agent, d.a, d.b) for one in results for d in one.differences]):
         print_table(("CASE", "AGENT", "RECORDED", "NOW"), moved)
-    _remember(suite, results)
+    suite.remember(results)
     for result in results:
         if html and result.state in ("failed", "flaky") and (page := _write_page(suite, result, html)):
             click.echo(inert(f"wrote {page}"))
@@ -133,26 +133,6 @@ def _show(result: "Result", progress: str, *, with_differences: bool) -> None:
     if result.state in ("failed", "flaky") and result.output:
         click.echo(indent(inert("\n".join(result.output.splitlines()[-40:])), "    | ", lambda _: True))
     print_differences(result.differences if with_differences else ())
-
-
-def _remember(suite: "Suite", results: "list[Result]") -> None:
-    """Divergences go last, so that the order of the cases cannot give a streak back."""
-    from tapeline_addons._explaining.envelopes import explain
-    from tapeline_store._formats import load_tape
-    from tapeline_store._history import remember
-    from tapeline_store._run import Replayed, now
-
-    for result in sorted(results, key=lambda result: result.state != "passed"):
-        if (report := result.report) and (result.state == "passed" or report.divergences):
-            if (
-                not (tape := suite.folder / result.case.tape).exists()
-                or (run := load_tape(tape)).info.id != report.run
-            ):
-                continue  # it was a new recording's trial
-            agents = {one.envelope.seq: one.envelope.agent_id for one in explain(run, suite.settings.agents)}
-            blamed = [agents[one.step] for one in report.divergences[:1] if one.step in agents]
-            counted = blamed if blamed and blamed != ["program"] else sorted(set(agents.values()))
-            remember(store_folder(), Replayed(now(), report.run, report.verdict, tuple(counted)))
 
 
 def _write_page(suite: "Suite", result: "Result", folder: Path) -> Path | None:

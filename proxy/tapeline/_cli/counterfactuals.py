@@ -8,7 +8,9 @@ from pathlib import Path
 
 import click
 
-from .._words import count, inert, say
+from tapeline_addons._units import count
+
+from .._words import inert, say
 from .common import (
     DIVERGED,
     command_argument,
@@ -90,12 +92,13 @@ def fork(
 
     Exits with the program's code, or with 65 if a request had to be refused.
     """
+    from tapeline_addons._forking.changes import Variation
     from tapeline_addons._masking.runs import masked_counts
     from tapeline_addons._matching.masks import as_masked
     from tapeline_store._files import check_writable, write_file
     from tapeline_store._run import check_name
 
-    from .._fork.forking import Change, fork
+    from .._fork.forking import fork
     from .verdict import explain_divergence
 
     if (model or live_from) and not live:
@@ -106,7 +109,7 @@ def fork(
     store = open_store(writable=True)
     run = load_run(reference)
     allowed = (settings.live.budget if budget is None else budget) if live else None
-    change = Change(swaps, [(seq, _answer(text)) for seq, text in edits], model, live_from, allowed)
+    change = Variation(swaps, [(seq, _answer(text)) for seq, text in edits], model, live_from, allowed)
     secrets, keys = (
         replay_secrets(run, reveal, private_key),
         writing_keys(as_masked(settings.mask, masked_counts(run))),

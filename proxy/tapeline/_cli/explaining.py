@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING
 
 import click
 
-from tapeline_store._errors import TapelineError
+from tapeline_addons._units import count
 
-from .._words import count, inert
+from .._words import inert
 from .common import json_option, load_run, load_settings, print_json, store_option
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ def explained(run: "Run") -> "dict[int, Explained]":
 
 def pick(calls: "dict[int, Explained]", seq: int, run: "Run") -> "Explained":
     if seq not in calls:
-        raise TapelineError(f"run {run.info.label} has no step {seq}: `tapeline show` lists them")
+        raise run.no_step(seq)
     return calls[seq]
 
 

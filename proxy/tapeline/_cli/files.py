@@ -5,7 +5,9 @@ from pathlib import Path
 
 import click
 
-from .._words import count, say
+from tapeline_addons._units import count
+
+from .._words import say
 from .common import load_run, load_settings, open_store, store_folder, store_option, to_json
 from .explaining import explained
 from .vault import writing_keys

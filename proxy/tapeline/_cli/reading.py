@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from tapeline_addons._units import count
 from tapeline_store._errors import FormatError, NoSuchRun
 
-from .._words import count, inert, say
+from .._words import inert, say
 from .common import is_tape, json_option, load_run, open_store, parsed, print_json, store_folder, store_option
 from .explaining import explained, pick
 from .remote import need_remote, remote_switch

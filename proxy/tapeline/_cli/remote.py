@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from tapeline_addons._units import count, size
 from tapeline_store._errors import TapelineError
 
-from .._words import count, say, size
+from .._words import say
 from .common import is_tape, load_run, load_settings, open_store, store_folder, store_option
 
 if TYPE_CHECKING:

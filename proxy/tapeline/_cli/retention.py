@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING
 
 import click
 
+from tapeline_addons._units import count, size
 from tapeline_store._errors import FormatError, NoSuchRun, TapelineError
 
-from .._words import count, inert, say, size
+from .._words import inert, say
 from .common import is_tape, load_settings, open_store, store_folder, store_option
 from .remote import find_remote, need_remote, remote_option, remote_switch
 

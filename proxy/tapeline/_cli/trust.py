@@ -4,7 +4,9 @@ from datetime import timedelta
 
 import click
 
-from .._words import count, say
+from tapeline_addons._units import count
+
+from .._words import say
 from .common import json_option, load_settings, parsed, print_json, store_folder, store_option
 from .vault import reason_option, user_name
 

@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from tapeline_addons._units import count
 from tapeline_store._errors import FormatError, TapelineError
 
-from .._words import count, inert, say
+from .._words import inert, say
 from .common import json_option, open_store, print_json, store_folder, store_option
 
 if TYPE_CHECKING:
@@ -188,9 +189,11 @@ def _unlock(path: Path | None) -> tuple["Vault", "PrivateKey"]:
 
 
 def _absent(opened: "Vault", token: str) -> TapelineError:
+    from tapeline_addons._masking.tokens import CREDENTIAL
+
     if opened.forgot(token):
         return TapelineError(f"{token} was forgotten: its value is erased")
-    if "tapeline-credential" in token:
+    if CREDENTIAL in token:
         return TapelineError(f"{token} stands for a credential, and credentials never enter the vault")
     return TapelineError(f"the vault has no {token}: it is mistyped, or was recorded without this vault")
 

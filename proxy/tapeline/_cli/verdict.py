@@ -6,8 +6,7 @@ from textwrap import indent
 
 from tapeline_addons._divergence import Divergence, Report
 from tapeline_addons._matching.misses import shown
-
-from .._words import count
+from tapeline_addons._units import count
 
 _MOST_LISTED = 5
 

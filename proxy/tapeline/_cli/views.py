@@ -13,10 +13,11 @@ from tapeline_addons._endings import ending
 from tapeline_addons._explaining.envelopes import Explained
 from tapeline_addons._masking.rules import DROPPED, UNINSPECTED
 from tapeline_addons._masking.runs import masked_counts, masked_in
+from tapeline_addons._units import count
 from tapeline_store._events import Headers, Message
 from tapeline_store._run import Run, RunInfo, Step
 
-from .._words import count, inert
+from .._words import inert
 
 
 def run_fields(info: RunInfo) -> dict[str, object]:

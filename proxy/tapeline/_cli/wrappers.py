@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING
 
 import click
 
+from tapeline_addons._units import count
 from tapeline_store._errors import TapelineError
 
-from .._words import count, say
+from .._words import say
 from .common import (
     DIVERGED,
     command_argument,
@@ -24,7 +25,7 @@ from .vault import key_option, reason_option, replay_secrets, writing_keys
 if TYPE_CHECKING:
     from tapeline_addons._settings import Order
 
-    from .._recording import Recording
+    from .._recording import Recorded
 
 _port_option = click.option(
     "--port", type=click.IntRange(0, 65535), default=0, help="The proxy's loopback port. Default: a free one."
@@ -95,7 +96,7 @@ def record(
     return recording.exit_code
 
 
-def _likely_cause(recording: "Recording") -> str:
+def _likely_cause(recording: "Recorded") -> str:
     if recording.info.own_ports:
         return "The program called only servers that it runs itself, which are not recorded."
     if recording.exit_code:

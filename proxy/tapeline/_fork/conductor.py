@@ -9,7 +9,7 @@ from time import monotonic
 from msgspec.structs import replace
 
 from tapeline_addons._call import Call
-from tapeline_addons._capture import Capture
+from tapeline_addons._capture import CLEAR_INTERVAL, Capture
 from tapeline_addons._divergence import Divergence
 from tapeline_addons._endpoints import Target
 from tapeline_addons._forking.changes import stub
@@ -197,5 +197,5 @@ class ForkConductor(Improviser):
 
     async def _clear(self) -> None:
         while True:
-            await asyncio.sleep(0.05)
+            await asyncio.sleep(CLEAR_INTERVAL)
             self._capture.clear()

@@ -1,7 +1,6 @@
 """Runs a program against a changed run, and keeps what happened as a new one."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from time import monotonic
 
 from tapeline_addons._capture import Capture
@@ -16,12 +15,11 @@ from tapeline_addons._masking.masker import Masker
 from tapeline_addons._masking.rules import Keeper
 from tapeline_addons._masking.runs import count_tokens, masked_counts
 from tapeline_addons._masking.tokens import fingerprint
-from tapeline_addons._matching.masks import Secrets, as_masked
+from tapeline_addons._matching.masks import Secrets
 from tapeline_addons._matching.matcher import Matcher
 from tapeline_addons._matching.roles import Roles
 from tapeline_addons._settings import Settings
 from tapeline_addons._verdict import Verdict
-from tapeline_store._errors import TapelineError
 from tapeline_store._lmdb.store import Store
 from tapeline_store._lmdb.writer import RunWriter
 from tapeline_store._run import Run, RunInfo, new_id, now
@@ -32,30 +30,12 @@ from .._settling.watch import Watch
 from .conductor import ForkConductor, Plan
 
 
-@dataclass(frozen=True)
-class Change:
-    swaps: Sequence[tuple[int, int]] = ()
-    edits: Sequence[tuple[int, bytes | int]] = ()
-    model: str | None = None
-    live_from: int | None = None
-    #: How many calls may go live. None without --live.
-    budget: int | None = None
-
-    def __str__(self) -> str:
-        parts = [f"swap {one} {other}" for one, other in self.swaps]
-        parts += [f"edit {seq}" + (f" to {new}" if isinstance(new, int) else "") for seq, new in self.edits]
-        parts += [f"model {self.model}"] * bool(self.model) + [f"live from {self.live_from}"] * bool(
-            self.live_from
-        )
-        return ", ".join(parts) or "the program as it is now"
-
-
 def fork(
     store: Store,
     run: Run,
     settings: Settings,
     command: Sequence[str],
-    change: Change,
+    change: changes.Variation,
     *,
     name: str,
     seal: bool,
@@ -66,17 +46,7 @@ def fork(
     envelopes = {one.envelope.seq: one.envelope for one in before}
     units = chooser.units(run, roles.in_order(run))
     order = chooser.names(units)
-    for one, other in change.swaps:
-        changes.check_swap(one, other, order, envelopes)
-        first_live = change.live_from or (1 if change.model else None)
-        if first_live and any(seq >= first_live and envelopes[seq].model for seq in (one, other)):
-            raise TapelineError(
-                "a call that goes live cannot be swapped: give --from a step after the swapped ones"
-            )
-    if change.live_from and change.live_from not in envelopes:
-        raise TapelineError(
-            f"run {run.info.label} has no step {change.live_from}: `tapeline show` lists them"
-        )
+    change.check(run, order, envelopes)
     origins = {Target.of(run.by_seq[one.step].request.url)[:2] for one in envelopes.values() if one.model}
     plan = Plan(
         units,
@@ -86,17 +56,19 @@ def fork(
         {seq: changes.edit(run, seq, answer) for seq, answer in change.edits},
         change.budget,
         change.model,
-        change.live_from or (0 if change.model else None),
+        change.first_live,
     )
     # The parent's tokens pass into the new run, so a key can verify it only if it made those too.
     key = keys[0] if not count_tokens(counts) or fingerprint(keys[0]) == run.info.mask_key else b""
     masker = Masker(
-        as_masked(settings.mask, counts),
+        changes.mask_settings(settings.mask, counts),
         keys[0],
         first_number=counts.total() + 1000,
         keeper=keys[1],
         variables=secrets.variables,
     )
+    for token, value in secrets.originals.items():
+        masker.rules.assume(token, value)
     info = RunInfo(
         id=new_id(),
         name=name,
@@ -125,7 +97,7 @@ def fork(
         raise
     report = outcome.report
     writer.close(exit_code=report.exit_code, own_ports=outcome.own_ports)
-    _check_followed(change, plan, [choice.chosen for choice in conductor.chooser.choices])
+    change.check_followed(plan.order, [choice.chosen for choice in conductor.chooser.choices])
     new = store.load(info.id)
     after = explain(new, settings.agents)
     used = [
@@ -149,14 +121,3 @@ def fork(
         differences=tuple(diff(foreground(roles, run, before), foreground(roles, new, after))),
         notes=(*report.notes, *unused),
     )
-
-
-def _check_followed(change: Change, plan: Plan, delivered: list[int]) -> None:
-    """Where there was no evidence of a cause, the program itself shows it."""
-    for swap in change.swaps:
-        first, second = sorted(swap, key=list(plan.order).index)
-        if first in delivered and second in delivered[: delivered.index(first)]:
-            raise TapelineError(
-                f"step {first} cannot be answered before step {second}: the program asked for it only "
-                "once it had that answer"
-            )

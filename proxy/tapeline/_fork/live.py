@@ -7,7 +7,7 @@ import httpx
 
 from tapeline_addons._call import Call
 from tapeline_store._codings import Encoder, codings
-from tapeline_store._events import Headers, without
+from tapeline_store._events import Headers, from_wire, header, to_wire, with_header, without
 
 from .._launcher.environment import upstream_roots
 
@@ -38,18 +38,13 @@ def send(through: httpx.AsyncClient, call: Call) -> AbstractAsyncContextManager[
     headers = without(call.headers, *_PER_CONNECTION, *ours)
     names = codings(headers)
     body = Encoder(names).feed(call.body, last=True) if names else call.body
-    # httpx would otherwise offer codings that the program may not read.
-    defaults = (
-        []
-        if any(name.lower() == "accept-encoding" for name, _ in headers)
-        else [("Accept-Encoding", "identity")]
-    )
-    wire = [(name.encode("latin-1"), value.encode("latin-1")) for name, value in (*headers, *defaults)]
-    return through.stream(call.method, call.url, headers=wire, content=body)
+    if not header(headers, "accept-encoding"):  # httpx would offer codings that the program may not read
+        headers = with_header(headers, "accept-encoding", "identity")
+    return through.stream(call.method, call.url, headers=to_wire(headers), content=body)
 
 
 def headers_of(response: httpx.Response) -> Headers:
-    headers = tuple((name.decode("latin-1"), value.decode("latin-1")) for name, value in response.headers.raw)
+    headers = from_wire(response.headers.raw)
     return (
         *without(headers, "content-length", "transfer-encoding", "connection"),
         ("Transfer-Encoding", "chunked"),

@@ -3,7 +3,6 @@
 import asyncio
 import errno
 import os
-import resource
 import shutil
 import signal
 import socket
@@ -17,7 +16,7 @@ from typing import Any, Self
 
 from tapeline_store._errors import TapelineError
 
-from .._sockets import proxy_url
+from .._sockets import allow_many_files, proxy_url
 from . import supervisor
 
 _FORWARDED = {signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2}
@@ -115,7 +114,7 @@ class Child:
         self._program = answer["pid"]
         self._running = True
         self._started.set()
-        _allow_more_files()
+        allow_many_files()  # only now: the program keeps the limit that it had
         loop = asyncio.get_running_loop()
         exited: asyncio.Queue[int] = asyncio.Queue()
 
@@ -176,10 +175,3 @@ def _next_signal() -> tuple[int, bool]:
         return number, number in _FROM_KEYBOARD and os.isatty(0) and os.tcgetpgrp(0) == os.getpgrp()
     info = signal.sigwaitinfo(_FORWARDED)
     return info.si_signo, info.si_signo in _FROM_KEYBOARD and info.si_code > 0
-
-
-def _allow_more_files() -> None:
-    """Each of the program's connections costs us up to two. The program keeps the limit that it had."""
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    with suppress(ValueError, OSError):
-        resource.setrlimit(resource.RLIMIT_NOFILE, (hard if hard > 0 else 4 * soft, hard))

@@ -25,7 +25,7 @@ class Breakpoints:
         self._marks: set[int] = set()
         for seq in seqs:
             if not 1 <= seq <= len(run.events):
-                raise TapelineError(f"run {run.info.label} has no step {seq}: `tapeline show` lists them")
+                raise run.no_step(seq)
             self._marks.add(run.by_seq[seq].delivered.seq if seq in run.by_seq else seq)
 
     def __enter__(self) -> Self:

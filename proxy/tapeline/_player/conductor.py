@@ -19,10 +19,11 @@ from tapeline_addons._order import stalls
 from tapeline_addons._order.plan import Cue, Delivery, is_open_ended, plan, whole
 from tapeline_addons._order.schedule import Schedule
 from tapeline_addons._refusal import acknowledgement, refusal
-from tapeline_addons._settings import Order
+from tapeline_addons._settings import Calibration, Order, Settings
 from tapeline_addons._verdict import Verdict
 from tapeline_store._errors import TapelineError
 from tapeline_store._events import End, Form
+from tapeline_store._run import Run
 
 from .._settling.watch import Observer
 from .patience import INTERVAL, Patience
@@ -40,6 +41,13 @@ class Manner:
     ties: Sequence[Sequence[int]] = ()
     #: Awaited before each delivery.
     pause: Callable[[Delivery], Awaitable[None]] | None = None
+
+    @classmethod
+    def of(cls, run: Run, settings: Settings, order: Order | None, speed: float | None) -> "Manner":
+        """Flags come before what `calibrate` saved for the run."""
+        saved = settings.runs.get(run.info.id, Calibration())
+        order = (order or saved.order or "recorded") if run.info.ordered else "any"
+        return cls(order, speed or saved.speed, saved.ties)
 
 
 class Line(NamedTuple):

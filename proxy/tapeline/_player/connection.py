@@ -6,16 +6,16 @@ from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 from urllib.parse import urlsplit
 
 import h11
 
 from tapeline_addons import _local as local
 from tapeline_addons._call import PROXY_HEADERS, Call
-from tapeline_addons._endpoints import absolute_url, is_loopback
+from tapeline_addons._endpoints import Origin, absolute_url, is_loopback
 from tapeline_addons._refusal import LOGIN_REQUIRED, refusal
-from tapeline_store._events import Headers, header, without
+from tapeline_store._events import Headers, from_wire, header, to_wire, without
 from tapeline_store._limits import MAX_BODY, MAX_HEAD, over
 
 from .._words import distrust
@@ -69,18 +69,12 @@ class Shared:
     open: set["Connection"]
 
 
-class _Origin(NamedTuple):
-    scheme: str
-    host: str
-    port: int
-
-
 class Connection(Wire):
     def __init__(self, shared: Shared, number: int) -> None:
         super().__init__()
         self._shared = shared
         self._number = number
-        self._tunnel: _Origin | None = None
+        self._tunnel: Origin | None = None
         self._caught = False
         #: What has taken the connection over from HTTP/1.1.
         self._switched: Callable[[bytes], None] | None = None
@@ -99,7 +93,7 @@ class Connection(Wire):
         super().connection_made(transport)
         if destination := self._shared.destination(transport):
             self._caught = True
-            self._enter(origin := _Origin("http", *destination), self._is_own(origin))
+            self._enter(origin := Origin("http", *destination), self._is_own(origin))
 
     def received(self, data: bytes) -> None:
         if self._relayed:
@@ -194,9 +188,8 @@ class Connection(Wire):
         response = Response(self, method, keep_alive, self._next_request)
         if own:
             headers = without(headers, "expect", *PROXY_HEADERS)
-            wire_headers = [(name.encode("latin-1"), value.encode("latin-1")) for name, value in headers]
             forwarded = h11.Request(
-                method=method, target=path, headers=wire_headers, http_version=request.http_version
+                method=method, target=path, headers=to_wire(headers), http_version=request.http_version
             )
             self._start(self._relay(origin, forwarded, body, response))
         elif "websocket" in header(headers, "upgrade").lower():
@@ -208,12 +201,12 @@ class Connection(Wire):
             self._on_close = self._call(origin, method, path, headers, body, response)
 
     def _call(
-        self, origin: _Origin, method: str, path: str, headers: Headers, body: bytes, outlet: Outlet
+        self, origin: Origin, method: str, path: str, headers: Headers, body: bytes, outlet: Outlet
     ) -> Callable[[], object]:
         return self._ask(origin, method, path, headers, body, outlet).left
 
     def _ask(
-        self, origin: _Origin, method: str, path: str, headers: Headers, body: bytes, outlet: Outlet
+        self, origin: Origin, method: str, path: str, headers: Headers, body: bytes, outlet: Outlet
     ) -> Line:
         if self._caught and is_loopback(origin.host):  # several names may lead there
             origin = origin._replace(host=urlsplit(f"//{header(headers, 'host')}").hostname or origin.host)
@@ -224,14 +217,14 @@ class Connection(Wire):
             Call.from_wire(method, url, headers, body), self._number, outlet
         )
 
-    def _is_own(self, origin: _Origin) -> bool:
+    def _is_own(self, origin: Origin) -> bool:
         relay = self._shared.relay
         return bool(relay and not self._shared.conductor.knows(*origin[1:]) and relay.reaches(*origin[1:]))
 
     def _switch(self, socket: "WebSocket") -> None:
         self._switched = socket.received
 
-    def _address(self, method: str, target: str, headers: Headers) -> tuple[_Origin, str]:
+    def _address(self, method: str, target: str, headers: Headers) -> tuple[Origin, str]:
         if self._tunnel and method != "CONNECT" and "://" not in target.partition("?")[0][:8]:
             return self._tunnel, target
         if method == "CONNECT":
@@ -245,10 +238,10 @@ class Connection(Wire):
         except (ValueError, KeyError):
             raise h11.RemoteProtocolError("it does not name an http:// or https:// server") from None
         path = target[len(f"{url.scheme}://{url.netloc}") :]
-        origin = self._tunnel or _Origin(url.scheme, url.hostname or "", port)
+        origin = self._tunnel or Origin(url.scheme, url.hostname or "", port)
         return origin, path if path.startswith("/") else f"/{path}"
 
-    def _open_tunnel(self, origin: _Origin, own: bool) -> None:
+    def _open_tunnel(self, origin: Origin, own: bool) -> None:
         early, _ = self._parser.trailing_data
         self._parser = h11.Connection(h11.SERVER, MAX_HEAD)
         self._next_request()
@@ -257,7 +250,7 @@ class Connection(Wire):
         if early:
             self.data_received(early)
 
-    def _enter(self, origin: _Origin, own: bool) -> None:
+    def _enter(self, origin: Origin, own: bool) -> None:
         self._tunnel = origin
 
         def secure() -> ssl.SSLContext:
@@ -272,7 +265,7 @@ class Connection(Wire):
         else:
             self.offer_tls(secure)
 
-    async def _relay(self, origin: _Origin, request: h11.Request, body: bytes, response: Response) -> None:
+    async def _relay(self, origin: Origin, request: h11.Request, body: bytes, response: Response) -> None:
         assert self._shared.relay
         async for event in self._shared.relay.exchange(origin.host, origin.port, request, body):
             if isinstance(event, h11.Response):
@@ -303,6 +296,4 @@ class Connection(Wire):
 
 
 def pairs(message: h11.Request | h11.Response) -> Headers:
-    return tuple(
-        (name.decode("latin-1"), value.decode("latin-1")) for name, value in message.headers.raw_items()
-    )
+    return from_wire(message.headers.raw_items())

@@ -13,7 +13,7 @@ from h2.exceptions import ProtocolError
 from h2.settings import SettingCodes, Settings
 
 from tapeline_addons._answer import has_body
-from tapeline_store._events import Form, Headers, header, without
+from tapeline_store._events import Form, Headers, header, to_wire, without
 from tapeline_store._limits import MAX_BODY, MAX_HEAD
 
 from .response import Outlet
@@ -159,5 +159,4 @@ class _Stream:
 
     def _send_headers(self, headers: Headers, *, end: bool) -> None:
         self._head = ()
-        pairs = [(name.encode("latin-1"), value.encode("latin-1")) for name, value in headers]
-        self._h2.send_headers(self.number, pairs, end_stream=end)
+        self._h2.send_headers(self.number, to_wire(headers), end_stream=end)

@@ -6,6 +6,7 @@ from typing import Self
 
 from cachetools import TTLCache
 
+from tapeline_addons._capture import CLEAR_INTERVAL
 from tapeline_addons._endpoints import is_loopback
 from tapeline_addons._masking.masker import Masker
 from tapeline_addons._mitmproxy import RecordAddon, TooLarge
@@ -22,7 +23,7 @@ from .parent import Parents
 from .routing import Routing
 from .stdio import FIRST_LINE, Stdio
 from .steps import Running, Steps
-from .track import CLEAR_INTERVAL, Track
+from .track import Track
 
 
 class ProgramRouting(Routing):

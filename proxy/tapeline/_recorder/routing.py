@@ -8,7 +8,7 @@ from mitmproxy.net.tls import starts_like_tls_record
 from mitmproxy.proxy import commands, events, layer, layers
 from mitmproxy.proxy.layers.http import HTTPMode
 
-from tapeline_addons._endpoints import is_loopback
+from tapeline_addons._endpoints import bracketed, is_loopback
 from tapeline_addons._mitmproxy import EXCHANGE, UNRECORDED, cause_of, refuse, was_sent
 
 from .parent import Parent, Parents
@@ -121,7 +121,7 @@ class Forwarding:
             and not request.is_http2
             and "upgrade" not in request.headers
         ):
-            host = f"[{request.host}]" if ":" in request.host else request.host
+            host = bracketed(request.host)
             request.authority = host if request.port == 80 else f"{host}:{request.port}"
             request.data.host, request.data.port = parent.host, parent.port
             self.http_connect_upstream(flow)

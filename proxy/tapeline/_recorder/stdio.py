@@ -17,7 +17,7 @@ from tapeline_addons import _local as local
 from tapeline_addons._call import Call
 from tapeline_addons._capture import Exchange
 from tapeline_store._errors import TapelineError
-from tapeline_store._events import Headers
+from tapeline_store._events import Headers, from_wire
 from tapeline_store._limits import MAX_BODY, over
 
 from .._settling.turns import Turns
@@ -69,9 +69,7 @@ class Stdio:
             self._track.attempt(lambda: exchange.end("left"))
 
     async def _open(self, request: Request, number: int) -> bool:
-        headers = tuple(
-            (name.decode("latin-1"), value.decode("latin-1")) for name, value in request.extra_headers
-        )
+        headers = from_wire(request.extra_headers)
         if not (admitted := self._admit(headers)):
             return False
         self._track, user = admitted

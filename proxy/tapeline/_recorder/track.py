@@ -12,7 +12,6 @@ from tapeline_addons._retention import Retention, Tiering
 from tapeline_store._errors import StoreError, TapelineError
 from tapeline_store._lmdb.writer import RunWriter
 
-CLEAR_INTERVAL = 0.05
 #: A run's servers are not read while this many of its bytes wait for the store.
 _MOST_BACKLOG = 16 * 2**20
 

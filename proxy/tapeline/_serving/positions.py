@@ -8,7 +8,7 @@ from tapeline_addons._matching.masks import Secrets
 from tapeline_addons._matching.matcher import Matcher
 from tapeline_addons._matching.roles import Role, Roles
 from tapeline_addons._refusal import acknowledgement, refusal
-from tapeline_addons._settings import Calibration, Order, Settings
+from tapeline_addons._settings import Order, Settings
 from tapeline_addons._verdict import Verdict
 from tapeline_store._run import Run
 
@@ -27,13 +27,12 @@ class _Position:
     def __init__(
         self, matcher: Matcher, settings: Settings, order: Order | None, speed: float | None
     ) -> None:
-        self.run = run = matcher.run
-        saved = settings.runs.get(run.info.id, Calibration())
-        self._order: Order = (order or saved.order or "recorded") if run.info.ordered else "any"
+        self.run = matcher.run
+        manner = Manner.of(self.run, settings, order, speed)
+        self._order = manner.order
         self.verdict = Verdict(matcher)
         observer = Unwatched(settings.serve.longest_gap)
         patience = Patience(observer, settings.replay.patience, lambda: True)
-        manner = Manner(self._order, speed or saved.speed, saved.ties)
         self.conductor = Conductor(matcher, self.verdict, manner, observer, patience)
 
     def report(self) -> Report:

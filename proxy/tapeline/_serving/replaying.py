@@ -17,7 +17,7 @@ from tapeline_addons._matching.masks import Secrets
 from tapeline_addons._serving.bases import Upstream
 from tapeline_addons._serving.callers import Login, Users, as_run_name, run_key, split_login
 from tapeline_addons._settings import Order, Settings
-from tapeline_store._events import Headers, header, with_header
+from tapeline_store._events import Headers, header, to_wire, with_header
 from tapeline_store._run import Run
 
 from .._player.conductor import Line
@@ -83,7 +83,7 @@ class _Connection(Connection):
             request = h11.Request(
                 method=request.method,
                 target=f"{self._upstream}{path}",
-                headers=[(name.encode("latin-1"), value.encode("latin-1")) for name, value in renamed],
+                headers=to_wire(renamed),
                 http_version=request.http_version,
             )
         login = login or Login.of(header(headers, "proxy-authorization"))

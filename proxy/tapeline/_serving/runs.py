@@ -11,7 +11,7 @@ from time import monotonic
 from cachetools import LRUCache
 
 from tapeline_addons._call import Call
-from tapeline_addons._capture import Exchange
+from tapeline_addons._capture import CLEAR_INTERVAL, Exchange
 from tapeline_addons._masking.masker import Masker
 from tapeline_addons._masking.rules import Keeper, MaskRules
 from tapeline_addons._masking.tokens import fingerprint
@@ -22,7 +22,7 @@ from tapeline_store._errors import StoreError
 from tapeline_store._lmdb.store import Store
 from tapeline_store._run import RunInfo, new_id, now
 
-from .._recorder.track import CLEAR_INTERVAL, Track
+from .._recorder.track import Track
 from .chores import Chores
 from .logs import cause, log
 from .metrics import Metrics

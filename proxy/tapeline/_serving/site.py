@@ -1,10 +1,9 @@
 """What both servers have: listeners, users, an authority, the admin routes, and a way to be stopped."""
 
 import asyncio
-import resource
 import signal
 from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import ExitStack, asynccontextmanager, suppress
+from contextlib import ExitStack, asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -22,7 +21,7 @@ from tapeline_store._errors import TapelineError
 
 from .. import __version__, _web
 from .._launcher.authority import Authority, Root
-from .._sockets import LOOPBACK, Address, Listener, address_of, listen_at
+from .._sockets import LOOPBACK, Address, Listener, address_of, allow_many_files, listen_at
 from .logs import log, logging_to_stderr, warn
 from .metrics import Metrics
 from .notice import Notice
@@ -69,7 +68,7 @@ class Site:
         self._store = options.store
         if options.bundle:
             self._notice.write_bundle(options.bundle)
-        _allow_many_files()
+        allow_many_files()
         stack.enter_context(logging_to_stderr())
 
     @asynccontextmanager
@@ -123,11 +122,3 @@ def _url(address: Address) -> str:
     return (
         f"http://{address._replace(host={'0.0.0.0': LOOPBACK, '::': '::1'}.get(address.host, address.host))}"
     )
-
-
-def _allow_many_files() -> None:
-    """A stream takes two, and the usual limit is 1,024."""
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    wanted = 65536 if hard == resource.RLIM_INFINITY else min(hard, 65536)
-    with suppress(ValueError, OSError):
-        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))

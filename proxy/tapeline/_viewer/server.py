@@ -65,7 +65,7 @@ def application(library: Library, token: str) -> Starlette:
     def step(request: Request) -> Response:
         seq = request.path_params["seq"]
         if seq not in (viewed := library.viewed(request.path_params["run"], has=seq)).calls:
-            raise NoSuchRun(f"run {viewed.run.info.label} has no step {seq}")
+            raise viewed.run.no_step(seq)
         return _json(detail(viewed, seq))
 
     def body(request: Request) -> Response:

@@ -10,7 +10,7 @@ from urllib.parse import parse_qsl, urlencode, urlsplit
 import msgspec
 
 from .._errors import FormatError
-from .._events import Headers, header
+from .._events import Headers, Message, header
 from .._run import Run, Step
 from .exchanges import Exchange, build_run, pair
 
@@ -150,20 +150,15 @@ def _entry(run: Run, step: Step) -> dict[str, object]:
 
 def _messages(run: Run, step: Step) -> list[dict[str, object]]:
     """As Chrome writes them."""
-    sent = [(one.seq, "send", one.t, one.form, run.body(one.body)) for one in step.messages]
-    received = [
-        (one.seq, "receive", one.t, one.form, data)
-        for one, data in zip(step.chunks, run.chunks(step), strict=True)
-    ]
     return [
         {
-            "type": way,
-            "time": run.info.started.timestamp() + t,
-            "opcode": 2 if form == "binary" else 1,
-            "data": (base64.b64encode(data) if form == "binary" else data).decode(errors="replace"),
+            "type": "send" if isinstance(event, Message) else "receive",
+            "time": run.info.started.timestamp() + event.t,
+            "opcode": 2 if event.form == "binary" else 1,
+            "data": (base64.b64encode(data) if event.form == "binary" else data).decode(errors="replace"),
         }
-        for _, way, t, form, data in sorted([*sent, *received])
-        if form != "close"
+        for event, data in run.exchanged(step)
+        if event.form != "close"
     ]
 
 

@@ -85,21 +85,9 @@ class Database:
         self._file = folder / "data.mdb"
         # Resizing the map invalidates every open transaction, so this process has one at a time.
         self._lock = threading.Lock()
-        try:
-            self._env = lmdb.open(
-                str(folder), _FIRST_MAP_SIZE, readonly=not writable, mode=0o700, max_dbs=32, lib_version=0
-            )
-        except lmdb.Error as error:
-            raise self._failure("open", error) from None
-        try:
-            self._check_length()
-            _keep_from_children(self._file)
-            self._tables = self._retry(lambda: self._open_tables(writable), "open")
-            if writable:
-                self._env.reader_check()
-        except BaseException:
-            self.close()
-            raise
+        self._writable = writable
+        self._unmapped = True
+        self._retry(lambda: None, "open")
 
     def read[T](self, work: Callable[[Transaction], T]) -> T:
         return self._retry(lambda: self._transact(work, write=False), "read")
@@ -121,9 +109,30 @@ class Database:
 
     def close(self) -> None:
         with self._lock:
+            self._unmapped = False  # so that nothing opens it again
             self._env.close()
 
+    def _open(self) -> None:
+        self._env = lmdb.open(
+            os.fsencode(self.folder),
+            _FIRST_MAP_SIZE,
+            readonly=not self._writable,
+            mode=0o700,
+            max_dbs=32,
+            lib_version=0,
+        )
+        try:
+            self._check_length()
+            _keep_from_children(self._file)
+            self._tables = self._open_tables(self._writable)
+        except BaseException:
+            self._env.close()
+            raise
+        self._unmapped = False
+
     def _transact[T](self, work: Callable[[Transaction], T], *, write: bool) -> T:
+        if write:
+            self._env.reader_check()  # a reader that was killed keeps every freed page from being used again
         with self._env.begin(write=write) as txn:
             result = work(Transaction(txn, self._tables))
         if write:
@@ -135,13 +144,24 @@ class Database:
             try:
                 while True:
                     try:
+                        if self._unmapped:
+                            self._open()
                         return attempt()
                     except lmdb.MapFullError:
-                        self._env.set_mapsize(2 * self._env.info()["map_size"])
+                        self._resize(2 * self._env.info()["map_size"])
                     except lmdb.MapResizedError:  # another process grew it
-                        self._env.set_mapsize(0)
+                        self._resize(0)
             except lmdb.Error as error:
                 raise self._failure(verb, error) from None
+
+    def _resize(self, size: int) -> None:
+        try:
+            if not self._unmapped:  # opening finds the size by itself
+                self._env.set_mapsize(size)
+        except lmdb.Error:  # the old map is gone too
+            self._unmapped = True
+            self._env.close()
+            raise
 
     def _open_tables(self, writable: bool) -> "dict[str, lmdb._Database]":
         if writable and not self._env.stat()["entries"]:
@@ -185,6 +205,9 @@ class Database:
         # LMDB reports a write that the disk took only part of as an I/O error.
         if "Input/output error" in cause:
             cause += " (is the disk full?)"
+        # A reader locks the byte at its process id, and containers have the same ids.
+        if "Resource temporarily unavailable" in cause:
+            cause += " (is another container using it? Run this command in that one)"
         return StoreError(f"cannot {verb} the store {self.folder}: {cause}")
 
 

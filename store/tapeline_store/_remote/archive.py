@@ -25,6 +25,7 @@ _MANIFEST = re.compile(r"runs/(\d{8}T\d{6})\.\d{6}Z-([0-9a-f]{16})\.json")
 _PACK = re.compile(r"packs/[0-9a-f]{64}\.pack")
 _LONGEST_MANIFEST = 4 * 2**20
 _AT_ONCE = 16
+_UNMISTAKABLE_ID = 8
 #: A pack with no manifest may belong to a push that is under way, until it is this old.
 _ORPHAN_AGE = timedelta(days=1)
 
@@ -103,15 +104,17 @@ class Archive:
         """`last`, the start of an id, or a name (its newest run)."""
         listing = self._listing()
         paths = [found[0] for found in listing if len(reference) >= 4 and found[2].startswith(reference)]
+        # As in a store, a name comes first. Names take a read of each manifest, which a long id is spared.
+        if not paths or len(reference) < _UNMISTAKABLE_ID:
+            for manifest in self._read_all((found[0] for found in listing), lambda _: None):
+                if reference in ("last", manifest.run.name):
+                    return manifest
         if len(paths) > 1:
             raise TapelineError(
                 f"{len(paths)} runs have an id that begins with {reference!r}: give more of it"
             )
-        if paths and (manifest := self._read(paths[0])):
-            return manifest
-        for manifest in self._read_all((found[0] for found in listing), lambda _: None):
-            if reference in ("last", manifest.run.name):
-                return manifest
+        if paths and (by_id := self._read(paths[0])):
+            return by_id
         raise NoSuchRun(f"no run {reference!r} in {self.name}: `tapeline runs --remote` lists them")
 
     def delete(self, manifest: Manifest) -> None:
@@ -124,6 +127,7 @@ class Archive:
         for path, written in self._bucket.list("packs").items():
             if _PACK.fullmatch(path) and path not in used and written < old:
                 self._bucket.delete(path)
+        self._bucket.delete_drafts(old)
 
     def _listing(self) -> list[re.Match[str]]:
         return list(filter(None, map(_MANIFEST.fullmatch, sorted(self._bucket.list("runs"), reverse=True))))
