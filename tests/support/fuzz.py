@@ -11,6 +11,7 @@ from contextlib import suppress
 from functools import cache
 from itertools import pairwise
 
+import msgspec
 import yaml
 import zstandard
 
@@ -108,10 +109,8 @@ def use(run):
     run = mask_run(run, MaskSettings(emails=True))
     json.loads(b"".join(WRITERS["har"](run)))
     viewed, matcher = Viewed(run, {}), Matcher(run, Settings())
-    overview(viewed, None)
-    trace(run, list(viewed.calls.values()))
-    for seq in viewed.calls:
-        detail(viewed, seq)
+    pages = [overview(viewed, None), *(detail(viewed, seq) for seq in viewed.calls)]
+    msgspec.json.encode([pages, trace(run, list(viewed.calls.values()))])
     for step in run.steps:
         if isinstance(found := matcher.match(asked := Call.recorded(run, step.request)), Match):
             list(answer(run, found.step, asked, matcher.commit(found)).chunks)

@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Sequence
 from typing import Any
 
+from tapeline_store._events import Request
 from tapeline_store._run import Run
 
 from .._endpoints import Target
@@ -48,7 +49,7 @@ def trace(run: Run, calls: Sequence[Explained]) -> dict[str, Any]:
     ]
     for call in calls:
         one = call.envelope
-        name, attributes = _describe(call)
+        name, attributes = _describe(call, run.by_seq[one.step].request)
         spans.append(
             {
                 **identity(one.seq),
@@ -74,8 +75,8 @@ def trace(run: Run, calls: Sequence[Explained]) -> dict[str, Any]:
     }
 
 
-def _describe(call: Explained) -> tuple[str, dict[str, Any]]:
-    one, (method, _, url) = call.envelope, call.request.partition(" ")
+def _describe(call: Explained, request: Request) -> tuple[str, dict[str, Any]]:
+    one, method, url = call.envelope, request.method, request.url
     target = Target.of(url)
     error = None if call.status and call.status < 400 else str(call.status or "_OTHER")
     common = {"server.address": target.host, "server.port": target.port, "error.type": error}

@@ -59,8 +59,14 @@ class Reading(msgspec.Struct, frozen=True, kw_only=True):
 
     def checked(self) -> "Reading":
         """Raises ValueError if traffic of an odd shape put a value of the wrong type here."""
+        fields = msgspec.to_builtins(self)
         try:
-            return msgspec.convert(msgspec.to_builtins(self), Reading)
+            msgspec.json.encode(fields)
+        except UnicodeEncodeError:  # JavaScript cuts text between the halves of an emoji
+            halves = json.dumps(fields, ensure_ascii=False).encode("utf-16", "surrogatepass")
+            fields = json.loads(halves.decode("utf-16", "replace"))
+        try:
+            return msgspec.convert(fields, Reading)
         except msgspec.ValidationError as error:
             raise ValueError(str(error)) from None
 

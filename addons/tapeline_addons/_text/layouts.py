@@ -214,14 +214,23 @@ def _frame(raw: bytes, frame: frames.Frame) -> Unit:
         with suppress(binascii.Error):
             payload = base64.b64decode(wrapped[1])
 
-    def rebuild(text: str) -> bytes:
-        data = encode(text)
+    text, headers = decode(payload), decode(frame.headers)
+    in_headers: list[Found] = []
+
+    def look(rules: Rules) -> list[Found]:
+        """A mark after the text stands for the headers, which may hold an error's message."""
+        in_headers[:] = search_binary(headers, rules)
+        return search(text, rules) + [Found(len(text), len(text) + 1, "", "")] * bool(in_headers)
+
+    def rebuild(changed: str) -> bytes:
+        data = encode(changed if in_headers else changed[:-1])
         if wrapped and payload is not frame.payload:
             data = apply(frame.payload, [Edit(*wrapped.span(1), base64.b64encode(data))])
-        return frame._replace(payload=data).encode()
+        # A header's length is written before it.
+        blanks = (Edit(start, end, "*" * len(encode(headers[start:end]))) for start, end, *_ in in_headers)
+        return frames.Frame(encode(apply(headers, blanks)), data).encode()
 
-    text = decode(payload)
-    return Unit(raw, text, partial(search, text), list(deltas_in(text)) if is_json(text) else (), rebuild)
+    return Unit(raw, f"{text}-", look, list(deltas_in(text)) if is_json(text) else (), rebuild)
 
 
 def _search_all(texts: Sequence[str], rules: Rules) -> list[Found]:

@@ -1,0 +1,37 @@
+"""A quick, seeded round of fuzzing, and what longer rounds (scripts/fuzz) have found."""
+
+import pytest
+
+from support import fuzz
+from support.providers import aws_frame, chat_events
+from support.runs import SSE, URL, Builder, call
+from tapeline_addons._text import frames
+from tapeline_addons._viewing.overview import Viewed
+
+
+@pytest.mark.parametrize("target", fuzz.TARGETS)
+def test_a_mutated_input_is_used_whole_or_refused_with_a_cause(target):
+    assert sum(fuzz.case(target, number) for number in range(150)) > 10
+
+
+def test_halves_of_an_emoji_are_joined_or_replaced():
+    request = call(
+        {"model": "m", "messages": [{"role": "user", "content": "cut \ud83d"}]}, f"{URL}/completions"
+    )
+    run = Builder().step(request, *chat_events(["\ud83d", "\ude00"]), headers=SSE).run()
+    reading = Viewed(run, {}).calls[1].reading
+    assert (reading.turns[0].text, reading.text) == ("cut \ufffd", "\U0001f600")
+    fuzz.use(run)
+
+
+def test_a_credential_in_a_frames_header_is_blanked():
+    frame = aws_frame(f"bad key {fuzz.SECRET}", {"message": "no"})
+    run = Builder().step(call(), frame, headers=()).run()
+    kept = frames.read(run.body(run.steps[0].end.body), 0)
+    assert kept == frames.read(frame, 0)._replace(
+        headers=frames.read(frame, 0).headers.replace(fuzz.SECRET.encode(), b"*" * len(fuzz.SECRET))
+    )
+
+
+def test_a_cassette_whose_method_has_a_space_can_be_exported():
+    assert fuzz.load(b"interactions: [{request: {method: A B, uri: 'http://a/'}, response: {code: 200}}]")
