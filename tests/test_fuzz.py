@@ -35,3 +35,9 @@ def test_a_credential_in_a_frames_header_is_blanked():
 
 def test_a_cassette_whose_method_has_a_space_can_be_exported():
     assert fuzz.load(b"interactions: [{request: {method: A B, uri: 'http://a/'}, response: {code: 200}}]")
+
+
+def test_a_credential_that_runs_past_the_end_of_a_damaged_frame_is_not_kept():
+    frame = aws_frame("delta", {"text": fuzz.SECRET})
+    run = Builder().step(call(), frame[:20] + bytes(20) + frame[20:], headers=()).run()
+    assert fuzz.SECRET.encode() not in run.body(run.steps[0].end.body)

@@ -115,15 +115,14 @@ def aws_frames(data: bytes, final: bool) -> Iterator[Unit]:
     start = 0
     try:
         while frame := frames.read(data, start):
-            yield _frame(data[start : start + frame.size], frame)
+            raw = data[start : start + frame.size]
+            yield _frame(raw, frame) if frame.encode() == raw else _unreadable(raw)
             start += frame.size
     except ValueError:
         yield from binary(data[start:], final)
         return
     if final and start < len(data):
-        # Nobody can read a frame that is cut short, so nothing of it need be kept.
-        blank = data[start : start + frames.PRELUDE].ljust(len(data) - start, b"\0")
-        yield Unit(data[start:], "-", lambda _: [Found(0, 1, "", "")], rebuild=lambda _: blank)
+        yield _unreadable(data[start:])
 
 
 def form(data: bytes, final: bool) -> Iterator[Unit]:
@@ -231,6 +230,12 @@ def _frame(raw: bytes, frame: frames.Frame) -> Unit:
         return frames.Frame(encode(apply(headers, blanks)), data).encode()
 
     return Unit(raw, f"{text}-", look, list(deltas_in(text)) if is_json(text) else (), rebuild)
+
+
+def _unreadable(frame: bytes) -> Unit:
+    """No client reads a frame that is cut short or fails its checksum, so nothing of it need be kept."""
+    blank = frame[: frames.PRELUDE].ljust(len(frame), b"\0")
+    return Unit(frame, "-", lambda _: [Found(0, 1, "", "")], rebuild=lambda _: blank)
 
 
 def _search_all(texts: Sequence[str], rules: Rules) -> list[Found]:
