@@ -5,6 +5,7 @@ import shutil
 import socket
 import subprocess
 from collections.abc import Iterator
+from contextlib import ExitStack
 from pathlib import Path
 
 from tapeline_addons._explaining.audit import Check
@@ -12,9 +13,8 @@ from tapeline_addons._units import count
 from tapeline_store._errors import TapelineError
 
 from . import _config
-from ._launcher.authority import Authority
 from ._launcher.child import Child, Unsealable
-from ._launcher.environment import environment
+from ._launcher.environment import environment, private_folder
 from ._sockets import listen, port_of
 
 #: How each runtime makes a plain request, and what to do if that ignores the proxy.
@@ -32,9 +32,10 @@ _LOW_ON_DISK = 2**28
 
 
 def seal() -> Check:
-    with Child(["true"]) as child, Authority() as authority:
+    with Child(["true"]) as child, ExitStack() as stack:
+        child.prepare(0, private_folder(stack))
         try:
-            child.prepare(0, authority.bundle.parent)
+            child.wait_until_ready()
         except Unsealable as error:
             return Check("seal", "warning", f"replay cannot be sealed here ({error})", error.remedy)
         if child.notices is None:

@@ -2,6 +2,7 @@
 
 whole|stream PORT CALLS SIZE: the CPU time, for each call, of the process whose id comes on standard input.
 slow PORT STREAMS SIZE: the median time to the first event, with that many streams always open.
+One more argument makes it send the same JSON in other bytes.
 """
 
 import asyncio
@@ -15,8 +16,9 @@ from urllib.parse import urlsplit
 
 from traffic import WHOLE, conversation, request
 
-kind, (port, calls, size) = sys.argv[1], map(int, sys.argv[2:])
+kind, (port, calls, size) = sys.argv[1], map(int, sys.argv[2:5])
 start, roots = conversation(size), ssl.create_default_context(cafile=os.environ["SSL_CERT_FILE"])
+start = b" " * len(sys.argv[5:]) + start
 
 
 async def connect():

@@ -45,6 +45,12 @@ def cpu():
                 partial(arena.direct, load),
             )
             row(f"{mode} CPU a call, {name}", *medians(*takers))
+    for name in ("4 kB", "200 kB"):
+        takers = (
+            partial(arena.tapeline, "replay", LOADS[name], "respelled"),
+            partial(arena.mitmdump, "replay", LOADS[name]),
+        )
+        row(f"replay CPU a call, {name} in other bytes", *medians(*takers))
 
 
 def streams():

@@ -65,10 +65,10 @@ class Arena:
     def direct(self, load):
         return self._figure(self.client(load), self.floor.pid, {})
 
-    def tapeline(self, mode, load):
+    def tapeline(self, mode, load, *respelled):
         name = "-".join(map(str, load))
         words = ["record", "--name", name] if mode == "record" else ["replay", name]
-        with running([TAPELINE, *words, "--", *self.client(load)], **self.options) as process:
+        with running([TAPELINE, *words, "--", *self.client(load), *respelled], **self.options) as process:
             output = process.communicate(f"{process.pid}\n")[0]
             assert process.returncode == 0
         return float(output)

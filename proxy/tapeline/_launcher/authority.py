@@ -5,11 +5,9 @@ import ipaddress
 import secrets
 import ssl
 import tempfile
-from contextlib import ExitStack
 from datetime import UTC, datetime, timedelta
-from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 from cachetools import TTLCache
 from cryptography import x509
@@ -18,7 +16,6 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.asymmetric.types import CertificateIssuerPrivateKeyTypes
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
-from tapeline_store._errors import TapelineError
 from tapeline_store._files import write_file
 
 _PEM = serialization.Encoding.PEM
@@ -57,32 +54,14 @@ class Root(NamedTuple):
 
 
 class Authority:
-    def __init__(self, root: Root | None = None, other_roots: bytes = b"") -> None:
-        """With no root it makes one, whose key is never written down."""
-        self.root = root or Root.make()
+    def __init__(self, folder: Path, root: Root, other_roots: bytes = b"") -> None:
+        """`folder` is private. The root's key is never written there."""
+        self.root = root
         self.leaf_key = ec.generate_private_key(ec.SECP256R1())
-        self._other_roots = other_roots
+        self.bundle = folder / "roots.pem"
         self._leaves: TTLCache[str, x509.Certificate] = TTLCache(1024, _RENEWAL)
         self._contexts: TTLCache[str, ssl.SSLContext] = TTLCache(256, _RENEWAL)
-        self._stack = ExitStack()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._stack.close()
-
-    @cached_property
-    def bundle(self) -> Path:
-        """A file of roots, in a private folder that lasts as long as this does."""
-        try:
-            folder = tempfile.TemporaryDirectory(prefix="tapeline-", ignore_cleanup_errors=True)
-        except OSError as error:
-            raise TapelineError(f"cannot create a temporary folder: {error.strerror}") from None
-        write_file(
-            path := Path(self._stack.enter_context(folder), "roots.pem"), [self.root.pem, self._other_roots]
-        )
-        return path
+        write_file(self.bundle, [root.pem, other_roots])
 
     def leaf(self, host: str) -> x509.Certificate:
         if (leaf := self._leaves.get(host)) is None:

@@ -76,7 +76,7 @@ class Child:
         signal.pthread_sigmask(signal.SIG_SETMASK, self._mask)
 
     def prepare(self, port: int, seal_folder: Path | None) -> None:
-        """Start the supervisor. With a folder for its files it enters the seal, or raises Unsealable."""
+        """Start the supervisor. With a folder for its files it enters the seal."""
         self._control, theirs = socket.socketpair()
         arguments = [
             f"{supervisor.MARK}{proxy_url(port)}",
@@ -89,6 +89,9 @@ class Child:
             theirs.set_inheritable(True)
             words = [sys.executable, "-I", "-S", "-c", _BOOT, *arguments]
             self.pid = os.posix_spawn(sys.executable, words, os.environ, file_actions=silenced)
+
+    def wait_until_ready(self) -> None:
+        """Raises Unsealable."""
         answer, descriptors = self._hear()
         if "error" in answer:
             self._dismiss()

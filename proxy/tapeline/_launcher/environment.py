@@ -2,7 +2,9 @@
 
 import os
 import ssl
+import tempfile
 from collections.abc import Mapping
+from contextlib import ExitStack
 from pathlib import Path
 
 from tapeline_store._errors import TapelineError
@@ -62,3 +64,12 @@ def inherited_roots() -> bytes:
 
     files = [upstream_roots()[0] or certifi.where(), *filter(None, map(os.environ.get, _CA_VARIABLES))]
     return b"\n".join(read_file(path) for path in dict.fromkeys(map(Path, files)) if path.is_file())
+
+
+def private_folder(stack: ExitStack) -> Path:
+    """For the roots and the seal's files."""
+    try:
+        folder = tempfile.TemporaryDirectory(prefix="tapeline-", ignore_cleanup_errors=True)
+    except OSError as error:
+        raise TapelineError(f"cannot create a temporary folder: {error.strerror}") from None
+    return Path(stack.enter_context(folder))

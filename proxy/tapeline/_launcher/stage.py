@@ -7,8 +7,8 @@ from contextlib import ExitStack
 from .._settling.probes import probe
 from .._settling.watch import Watch
 from .._sockets import listen, port_of
-from .authority import Authority, Root
 from .child import Child, Unsealable
+from .environment import private_folder
 from .listeners import OwnServers
 from .relay import Relay
 
@@ -34,12 +34,16 @@ class Stage:
         self.listener = stack.enter_context(listen(port))
         self.port = port_of(self.listener)
         seed = os.environb.pop(b"TAPELINE_AUTHORITY_SEED", b"") if for_parent else b""
-        self.authority = stack.enter_context(Authority(Root.make(seed), other_roots))
         #: Why there is no seal, if one was wanted.
         self.unsealable = ""
         self.sealed = seal is not False
+        folder = private_folder(stack)
+        child.prepare(self.port, folder if self.sealed else None)
+        from .authority import Authority, Root  # slow to import, so the supervisor starts meanwhile
+
+        self.authority = Authority(folder, Root.make(seed), other_roots)
         try:
-            child.prepare(self.port, self.authority.bundle.parent if self.sealed else None)
+            child.wait_until_ready()
         except Unsealable as error:
             if seal:
                 raise Unsealable(
@@ -47,6 +51,7 @@ class Stage:
                 ) from None
             self.sealed, self.unsealable = False, str(error)
             child.prepare(self.port, None)
+            child.wait_until_ready()
         if self.sealed:
             self.listener.close()
             self.listener = stack.enter_context(listen(self.port, child.socket))

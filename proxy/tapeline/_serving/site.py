@@ -21,6 +21,7 @@ from tapeline_store._errors import TapelineError
 
 from .. import __version__, _web
 from .._launcher.authority import Authority, Root
+from .._launcher.environment import private_folder
 from .._sockets import LOOPBACK, Address, Listener, address_of, allow_many_files, listen_at
 from .logs import log, logging_to_stderr, warn
 from .metrics import Metrics
@@ -43,7 +44,7 @@ class Site:
     def __init__(self, stack: ExitStack, options: Options, mode: Literal["record", "replay"]) -> None:
         self.users = options.users
         self.metrics = Metrics()
-        self.authority = stack.enter_context(Authority(options.root))
+        self.authority = Authority(private_folder(stack), options.root)
         self.stopping, self.hurry = asyncio.Event(), asyncio.Event()
 
         def bind(address: Address, *, guarded: bool = True) -> Listener:

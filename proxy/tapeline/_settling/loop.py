@@ -4,12 +4,16 @@ A program that is waiting for the proxy looks idle. So the proxy must be idle to
 """
 
 import asyncio
+import select
 import selectors
 from collections.abc import Coroutine
 from typing import Any
 
 #: A loop that is moving a large body is never quiet.
 _LONGEST_WAIT = 0.05
+#: epoll rounds a time limit up to this, which would double each pause between two looks at the program.
+_TICK = 0.001
+_MOST_SELECTED = 1024
 
 
 class _Selector(selectors.DefaultSelector):
@@ -18,6 +22,9 @@ class _Selector(selectors.DefaultSelector):
         self.waiters: list[asyncio.Future[None]] = []
 
     def select(self, timeout: float | None = None) -> list[tuple[selectors.SelectorKey, int]]:
+        if not self.waiters and timeout and timeout < _TICK and self.fileno() < _MOST_SELECTED:
+            select.select([self], [], [], timeout)
+            timeout = 0
         # The loop passes 0 for as long as it has callbacks ready.
         if not self.waiters or timeout == 0:
             return super().select(timeout)
