@@ -112,6 +112,10 @@ def _drained(chunks: list[bytes]) -> Iterator[bytes]:
 
 
 class _Frames(websocket.WebsocketConnection):
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        self.frame_buf = [b""]  # wsproto calls receive_data before mitmproxy has set it
+        super().__init__(*arguments, **options)
+
     def receive_data(self, data: bytes | None) -> None:
         if sum(map(len, self.frame_buf)) > MAX_BODY:
             raise TapelineError(f"a WebSocket message is {over(MAX_BODY)}")
