@@ -77,6 +77,9 @@ for command in (
 
 
 def main() -> None:
+    # Once glibc has freed a block this large, it keeps smaller ones for reuse (see M_MMAP_THRESHOLD in
+    # mallopt(3)). Otherwise each long request's buffers are mapped afresh, which takes half of its time.
+    bytes(2 * 2**20)
     # A wrapper's low exit codes are the program's, so its own failures have one that programs do not use.
     name = next((word for word in sys.argv[1:] if word in cli.commands), None)
     failed = FAILED if name in ("record", "replay", "fork", "stdio") else 2

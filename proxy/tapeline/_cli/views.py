@@ -2,6 +2,9 @@
 
 import base64
 import shlex
+import shutil
+import sys
+import textwrap
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -18,6 +21,8 @@ from tapeline_store._events import Headers, Message
 from tapeline_store._run import Run, RunInfo, Step
 
 from .._words import inert
+
+_NARROWEST_FOLD = 12
 
 
 def run_fields(info: RunInfo) -> dict[str, object]:
@@ -177,21 +182,21 @@ def _text(first_line: str, headers: Headers, body: bytes) -> str:
 
 def print_table(titles: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     """A title that begins with `>` is set to the right. On a narrow terminal the last column folds."""
-    from rich.console import Console
-    from rich.table import Table
-    from rich.text import Text
+    from rich.cells import cell_len  # its Table takes a millisecond a row
 
-    table = Table(box=None, pad_edge=False)
-    for title in titles[:-1]:
-        table.add_column(
-            title.lstrip(">"), justify="right" if title.startswith(">") else "left", no_wrap=True
-        )
-    table.add_column(titles[-1], overflow="fold")
-    for row in rows:
-        table.add_row(*(Text(" ".join(inert(cell).split())[:200]) for cell in row))
-    console = Console()
-    if not console.is_terminal:
-        console.width = 1000
-    with console.capture() as captured:
-        console.print(table)
-    click.echo("\n".join(line.rstrip() for line in captured.get().splitlines()))
+    table = [[title.lstrip(">") for title in titles]]
+    table += ([" ".join(inert(cell).split())[:200] for cell in row] for row in rows)
+    widths = [max(map(cell_len, column)) for column in zip(*table, strict=True)][:-1]
+    indent = " " * sum(width + 2 for width in widths)
+    room = shutil.get_terminal_size().columns - len(indent) if sys.stdout.isatty() else 0
+
+    def line(row: Sequence[str]) -> str:
+        cells = []
+        for title, cell, width in zip(titles, row, widths, strict=False):
+            padding = " " * (width - cell_len(cell))
+            cells.append(padding + cell if title.startswith(">") else cell + padding)
+        last = f"\n{indent}".join(textwrap.wrap(row[-1], room)) if room >= _NARROWEST_FOLD else row[-1]
+        return "  ".join([*cells, last]).rstrip()
+
+    click.secho(line(table[0]), bold=True)
+    click.echo("".join(f"{line(row)}\n" for row in table[1:]), nl=False)
