@@ -329,6 +329,12 @@ def test_credentials_are_known_from_a_file_and_from_the_callers_other_runs(tapel
     tapeline.replay(f"fetch('/', {said})", env={"DB_PASSWORD": "hunter2-Zx81kq"})
 
 
+def test_a_secret_that_cannot_be_read_stops_the_server_and_is_not_quoted(tapeline):
+    (tapeline.folder / ".env").write_text("REGION=eu\n\nDB_PASSWORD: hunter2-Zx81kq\n")
+    said = tapeline("serve", "record", "--listen", "0", "--secrets", ".env", code=2).stderr
+    assert (".env, line 3: write NAME=VALUE" in said, "hunter2" in said) == (True, False)
+
+
 def test_variables_for_replay_never_lead_to_a_recorder(tapeline, mock):
     with Server(tapeline, "record") as server:
         variables = server.variables("--replay", "--url", server.address)

@@ -65,11 +65,12 @@ def test_a_tape_holds_every_byte_and_is_the_same_each_time(steps, word):
     "saved",
     [
         lambda t: t.replace("\n", "\r\n"),
+        lambda t: t.replace("\n", "\r"),
         lambda t: "\ufeff" + t,
         str.rstrip,
         lambda t: t.replace("\n", " \n") + "\n",
     ],
-    ids=["crlf", "bom", "no last newline", "trailing blanks"],
+    ids=["crlf", "cr", "bom", "no last newline", "trailing blanks"],
 )
 def test_a_tape_loads_as_editors_and_git_save_it(tmp_path, saved):
     run = sample()

@@ -54,6 +54,24 @@ def load_users(path: Path | None) -> "Users":
     return Users.parse(text, "TAPELINE_USERS") if (text := os.environ.get("TAPELINE_USERS")) else Users({})
 
 
+def _variables_in(path: Path) -> dict[str, str]:
+    """dotenv_values would skip a line that it cannot read, and that secret would be stored."""
+    from io import StringIO
+
+    from dotenv.parser import parse_stream
+
+    from tapeline_store._files import read_text
+
+    variables = {}
+    for name, value, (text, line), error in parse_stream(StringIO(read_text(path))):
+        if error:
+            line += text[: -len(text.lstrip())].count("\n")  # it counts from the blank lines above
+            raise TapelineError(f"{path}, line {line}: write NAME=VALUE, and close any quotes")
+        if name and value:
+            variables[name] = value
+    return variables
+
+
 def _address(text: str) -> "Address":
     from .._sockets import Address
 
@@ -170,13 +188,10 @@ def record(
 ) -> None:
     """Record every client's traffic, each run by itself, until stopped."""
     import asyncio
-    from io import StringIO
 
-    from dotenv import dotenv_values
     from msgspec.structs import replace
 
     from tapeline_addons._masking.names import Names
-    from tapeline_store._files import read_text
 
     from .._serving.recording import Recording
     from .._serving.runs import Keys
@@ -191,8 +206,7 @@ def record(
             "--enforce-trust needs to know who is calling: give --users FILE or set TAPELINE_USERS"
         )
     store, archive = open_store(writable=True), find_remote(remote, create=True)
-    variables = dotenv_values(stream=StringIO(read_text(secrets)), interpolate=False) if secrets else {}
-    known = Names(settings.mask).in_variables({name: value or "" for name, value in variables.items()})
+    known = Names(settings.mask).in_variables(_variables_in(secrets) if secrets else {})
     keys = Keys(*writing_keys(settings.mask), (*options.users.passwords.values(), *known))
 
     async def main() -> None:

@@ -145,7 +145,7 @@ def read(text: str) -> Run | None:
 
 def _verified(text: str) -> list[str]:
     """The lines above the seal, whatever git or an editor has done to their endings."""
-    rows = [row.rstrip("\r \t") for row in text.strip().split("\n")]
+    rows = [row.rstrip("\r \t") for row in re.split(r"\r{0,2}\n|\r", text.strip())]
     version = rows[0].removeprefix(_MAGIC).strip()
     if version != str(FORMAT_VERSION):
         raise FormatError(
