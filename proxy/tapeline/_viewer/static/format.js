@@ -16,7 +16,7 @@ export function seconds(value) {
     return `${value && value < 0.01 ? (value * 1000).toFixed(1) : Math.round(value * 1000)} ms`;
   if (value < 59.5) return `${Number(value.toFixed(value < 10 ? 2 : 1))} s`;
   const whole = Math.round(value);
-  if (whole < 3600) return `${Math.floor(whole / 60)} min ${whole % 60} s`;
+  if (whole < 3600) return `${Math.floor(whole / 60)} min${whole % 60 ? ` ${whole % 60} s` : ""}`;
   return `${Math.floor(whole / 3600)} h ${Math.floor((whole % 3600) / 60)} min`;
 }
 
