@@ -166,3 +166,13 @@ def test_real_providers_messages(tapeline):
     assert printed(output) == [
         data for script in scripts for direction, data in script if direction != "sent"
     ]
+
+
+def test_no_session_ticket_comes_to_race_with_a_clients_first_write(tapeline):
+    shown = tapeline.round_trip("""
+        import select
+        (early := Client().connection).connect()
+        fetch("/meanwhile")
+        show(early.sock.version(), bool(select.select([early.sock], [], [], 0)[0]))
+    """)
+    assert printed(shown) == [["TLSv1.3", False]]

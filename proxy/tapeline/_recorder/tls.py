@@ -31,7 +31,7 @@ class Tls(TlsConfig):
         """mitmproxy's own serves that authority's revocation list."""
 
     def tls_start_client(self, tls_start: tls.TlsData) -> None:
-        connection = tls_start.ssl_conn = SSL.Connection(self._context)
+        connection = tls_start.ssl_conn = _ToClient(self._context)
         connection.use_certificate(self._authority.leaf(_host(tls_start)))
         connection.use_privatekey(self._authority.leaf_key)
         connection.set_accept_state()
@@ -50,6 +50,29 @@ class Tls(TlsConfig):
 
     def tls_failed_client(self, data: tls.TlsData) -> None:
         self._warn(distrust(_host(data)))
+
+
+class _ToClient(SSL.Connection):
+    """Holds TLS 1.3's session tickets back until the first answer, since pyOpenSSL cannot switch them off.
+
+    A Python client that reads one on one thread while it writes on another, as the websockets library does,
+    can lose its connection.
+    """
+
+    _holding = False
+
+    def do_handshake(self) -> None:
+        super().do_handshake()
+        self._holding = self.get_protocol_version_name() == "TLSv1.3"
+
+    def sendall(self, buf: bytes | bytearray | memoryview, flags: int = 0) -> int:
+        self._holding = False
+        return super().sendall(buf, flags)
+
+    def bio_read(self, bufsiz: int) -> bytes:
+        if self._holding:
+            raise SSL.WantReadError
+        return super().bio_read(bufsiz)
 
 
 def _host(data: tls.TlsData) -> str:
