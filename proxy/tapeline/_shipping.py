@@ -40,6 +40,29 @@ def pull(store: Store, archive: Archive, manifest: Manifest) -> bool:
     return True
 
 
+def finder(lacking: Callable[[str], object]) -> Callable[[str, RunInfo], bool]:
+    """Says whether a place still has a run, and tells `lacking` why not. One that fails is asked once."""
+    archives: dict[str, Archive | None] = {}
+
+    def is_at(place: str, info: RunInfo) -> bool:
+        try:
+            if place not in archives:
+                archives[place] = Archive(place)
+            if not (archive := archives[place]):
+                return False
+            if archive.manifest(info):
+                return True
+            lacking(f"{place} has lost run {info.id[:8]}")
+        except FormatError as error:
+            lacking(str(error))
+        except TapelineError as error:
+            archives[place] = None
+            lacking(str(error))
+        return False
+
+    return is_at
+
+
 def expire(
     archive: Archive, retention: Retention, damaged: Callable[[FormatError], object], *, dry_run: bool
 ) -> Iterator[Manifest]:

@@ -92,6 +92,17 @@ def test_runs_are_filtered_and_expire_by_tier(tapeline, runs, place):
     assert len(list((tapeline.folder / "bucket/packs").iterdir())) == (1 if place else 3)
 
 
+def test_a_local_copy_goes_only_while_object_storage_has_the_run(tapeline, runs):
+    tapeline.settings("remote = 'bucket'\nretention.local_copies = '1d'\nretention.keep.routine = 'never'")
+    tapeline("push", "--all")
+    tapeline("gc", "--remote", "--delete", "bad")
+    (tapeline.folder / "bucket").rename(tapeline.folder / "away")
+    assert "deleted 0 runs" in tapeline("gc").stderr
+    (tapeline.folder / "away").rename(tapeline.folder / "bucket")
+    assert "has lost run" in tapeline("gc").stderr
+    assert listed(tapeline) == [("bad", "incident"), ("new", "routine")]
+
+
 def test_a_changed_pack_is_refused_and_an_old_orphan_is_removed(tapeline, runs):
     tapeline("push", "new")
     (pack,) = (tapeline.folder / "bucket/packs").iterdir()

@@ -3,6 +3,7 @@
 import io
 import random
 import tempfile
+from functools import partial
 
 import pytest
 from hypothesis import given, settings
@@ -88,7 +89,9 @@ def test_a_run_that_waits_to_be_shipped_does_not_expire(tmp_path):
         store.mark_sent(run.info, "/scratch")
         assert collect(store, lambda *_: True, frozenset()).unshipped == [run.info]
         store.mark_sent(run.info, "s3://bucket")
-        assert collect(store, lambda _, is_a_copy: is_a_copy, frozenset()).deleted == [run.info]
+        copies = partial(collect, store, lambda _, is_a_copy: is_a_copy, frozenset())
+        assert copies(is_at=lambda *_: False).deleted == []
+        assert copies(is_at=lambda *_: True).deleted == [run.info]
 
 
 def test_compacting_returns_room_and_erases_what_was_deleted(tmp_path):

@@ -49,13 +49,16 @@ def tier(reference: str, name: str, remote: str | None) -> None:
     if store and info:
         store.set_tier(info.id, name)
         say(moved(info))
-    if archive and (there := archive.manifest(info) if info else archive.find(reference)):
+    there = archive and (archive.manifest(info) if info else archive.find(reference))
+    if archive and there:
         archive.set_tier(there, name)
         if store and info:
             store.mark_sent(store.info(info.id), archive.name)
         say(f"so is its copy in {archive.name}" if info else moved(there.run, f" in {archive.name}"))
     elif store and info and store.shipping(info.id) == "retiered":
         say("its copy in object storage keeps the old tier until the next `tapeline push`")
+    if (known := info or (there and there.run)) and known.continues:
+        say(f"note: it took over from run {known.continues[:8]}, which keeps its own tier")
 
 
 @click.command()
@@ -88,13 +91,16 @@ def _collect(retention: "Retention", named: tuple[str, ...], dry_run: bool, comp
     from tapeline_store._lmdb.upkeep import collect, compact
     from tapeline_store._run import now
 
+    from .._shipping import finder
+
     folder = store_folder()
     with Store(folder, writable=Store.exists(folder) and not dry_run) as store:
         infos = [store.info(reference) for reference in named]
         if live := [info.label for info in infos if info.state == "recording"]:
             raise TapelineError(f"run {live[0]} is still being recorded")
         expired = (lambda *_: False) if named else partial(retention.has_expired, now())
-        done = collect(store, expired, frozenset(info.id for info in infos), dry_run=dry_run)
+        is_at = finder(lambda why: say(f"kept past local_copies: {why}"))
+        done = collect(store, expired, frozenset(info.id for info in infos), is_at=is_at, dry_run=dry_run)
     freed = f"{'would free' if dry_run else 'freed'} {size(done.freed)}"
     say(f"{_list(done.deleted, dry_run)}, and {freed} for new runs")
     if done.unshipped:

@@ -16,7 +16,7 @@ from tapeline_store._lmdb.upkeep import collect
 from tapeline_store._remote.archive import Archive
 from tapeline_store._run import now
 
-from .._shipping import push
+from .._shipping import finder, push
 from .logs import cause, log
 from .metrics import Metrics
 
@@ -109,7 +109,8 @@ class Chores:
         self._next_gc = monotonic() + _GC_INTERVAL
         try:
             expired = partial(Retention(self._settings.retention).has_expired, now())
-            done = collect(self._store, expired, frozenset())
+            is_at = finder(lambda why: log("copy_kept", logging.WARNING, cause=why))
+            done = collect(self._store, expired, frozenset(), is_at=is_at)
         except Exception as error:
             log("gc_failed", logging.WARNING, cause=cause(error))
         else:

@@ -30,21 +30,28 @@ def collect(
     has_expired: Callable[[RunInfo, bool], bool],
     named: frozenset[str],
     *,
+    is_at: Callable[[str, RunInfo], bool] = lambda *_: False,
     dry_run: bool = False,
 ) -> Collected:
     """Delete the runs that have expired and those whose ids are named, but none that is being recorded.
 
-    `has_expired` is also told whether object storage has the run.
+    `has_expired` is also told whether the run is a copy. It is one if it was shipped, and `is_at` finds it
+    still in that place.
     """
     database, deleted, unshipped = store.database, [], []
 
-    def judge(run_id: str, txn: Transaction) -> bool | None:
+    def is_a_copy(info: RunInfo) -> bool:
+        if store.shipping(info.id) != "sent":
+            return False
+        return is_at(database.read(lambda txn: catalog.destination(txn, info.id)), info)
+
+    def judge(run_id: str, is_a_copy: bool, txn: Transaction) -> bool | None:
         """Whether it goes, by what the store says now: its tier may have changed since it was listed."""
         if not (place := catalog.place_of(txn, run_id)):
             return None
         info = catalog.info_at(txn, place)
         shipping = catalog.shipping(txn, run_id)
-        if run_id not in named and not has_expired(info, shipping == "sent"):
+        if run_id not in named and not has_expired(info, is_a_copy and shipping == "sent"):
             return None
         if run_id not in named and shipping in ("due", "retiered"):
             return False
@@ -55,7 +62,8 @@ def collect(
     with locked(store.folder / "gc.lock", busy=f"another gc is at work on the store {store.folder}"):
         for info in store.runs():
             if info.state != "recording" and (info.id in named or has_expired(info, True)):
-                goes = (database.read if dry_run else database.write)(partial(judge, info.id))
+                copy = info.id not in named and not has_expired(info, False) and is_a_copy(info)
+                goes = (database.read if dry_run else database.write)(partial(judge, info.id, copy))
                 deleted += [info] if goes else []
                 unshipped += [info] if goes is False else []
                 if goes and not dry_run:
