@@ -1,5 +1,6 @@
 """Compares two runs, call by call within each agent."""
 
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from difflib import SequenceMatcher
 from itertools import pairwise, zip_longest
@@ -18,6 +19,7 @@ from .envelopes import Explained
 type Kind = Literal[
     "decision",
     "reworded",
+    "failure",
     "prompt",
     "context",
     "tool_answer",
@@ -33,6 +35,7 @@ type _Pair = tuple[Explained | None, Explained | None]
 TITLES: dict[Kind, str] = {
     "decision": "decision moved",
     "reworded": "reworded",
+    "failure": "call failed",
     "prompt": "prompt changed",
     "context": "input changed",
     "tool_answer": "answer changed",
@@ -115,16 +118,23 @@ def _lanes(calls: Sequence[Explained]) -> dict[tuple[str, str], list[Explained]]
 
 def _align_lane(left: list[Explained], right: list[Explained]) -> Iterator[_Pair]:
     """Calls with the same input are the same call, in whatever order they were made. The rest go by place."""
-    twins: dict[str, list[Explained]] = {}
-    for call in reversed(right):
-        twins.setdefault(call.envelope.context_hash, []).append(call)
-    paired = {id(call): twins[key].pop() for call in left if twins.get(key := call.envelope.context_hash)}
+    twins: dict[str, deque[Explained]] = {}
+    # A call that failed and was tried again is paired by the try that was answered.
+    for call in sorted(right, key=lambda call: call.failed):
+        twins.setdefault(call.envelope.context_hash, deque()).append(call)
+    paired = {
+        id(call): twins[key].popleft()
+        for call in sorted(left, key=lambda call: call.failed)
+        if twins.get(key := call.envelope.context_hash)
+    }
     yield from ((call, paired[id(call)]) for call in left if id(call) in paired)
-    taken = set(map(id, paired.values()))
-    left, right = (
-        [call for call in left if id(call) not in paired],
-        [call for call in right if id(call) not in taken],
-    )
+    taken = {*paired, *map(id, paired.values())}
+    asked = {one.envelope.context_hash for one in paired.values()}
+    tries = {id(one) for one in (*left, *right) if one.failed and one.envelope.context_hash in asked} - taken
+    yield from ((call, None) for call in left if id(call) in tries)
+    yield from ((None, call) for call in right if id(call) in tries)
+    taken |= tries
+    left, right = ([call for call in side if id(call) not in taken] for side in (left, right))
     old, new = (
         [stable_text([(turn.role, turn.text) for turn in call.new_turns[-1:]]) for call in side]
         for side in (left, right)
@@ -163,8 +173,11 @@ def _compare(a: Explained | None, b: Explained | None) -> Iterator[tuple[int, Di
         heard = (" | ".join(turn.text for turn in one.new_turns if turn.role in roles) for one in (a, b))
         yield from found("tool_answer" if tools else "context", old.seq, *heard)
     if old.model.name == new.model.name and old.model.snapshot and new.model.snapshot:
-        yield from found("drift", old.seq, old.model.snapshot, new.model.snapshot)
-    if (old.decision and old.decision.key, a.status) != (new.decision and new.decision.key, b.status):
+        kind: Kind = "model" if a.is_redirected or b.is_redirected else "drift"
+        yield from found(kind, old.seq, old.model.snapshot, new.model.snapshot)
+    if (a.failed or b.failed) and a.status != b.status:
+        yield from found("failure", old.delivered_seq, a.summary, b.summary)
+    elif (old.decision and old.decision.key, a.status) != (new.decision and new.decision.key, b.status):
         yield from found("decision", old.delivered_seq, a.summary, b.summary)
     else:
         yield from found("reworded", old.delivered_seq, a.output, b.output)

@@ -63,11 +63,17 @@ class Explained(msgspec.Struct, frozen=True):
     output: str
     #: For what is no model call: what it was asked, in brief.
     input: str
+    #: It is in a fork that sent model calls to another model than the program asked for.
+    is_redirected: bool = False
+
+    @property
+    def failed(self) -> bool:
+        return not self.status or self.status >= 400
 
     @property
     def summary(self) -> str:
         one = self.envelope
-        failed = "" if self.status and self.status < 400 else f" [{self.status or 'no answer'}]"
+        failed = f" [{self.status or 'no answer'}]" if self.failed else ""
         if self.reading and self.reading.route:
             return f"tells {self.reading.route[1]}: {self.output}"
         if one.tool:
@@ -82,6 +88,7 @@ class Explained(msgspec.Struct, frozen=True):
 def explain(run: Run, names: Mapping[str, str] | None = None) -> list[Explained]:
     """`names` gives agents names: each with its fingerprint, or with words of its system prompt."""
     causality, explained = Causality(), []
+    redirected = any(part.startswith("model ") for part in run.info.change.split(", "))
     for call in calls(run):
         step, reading = call.step, call.reading
         model = reading if reading and reading.type == "model_call" else None
@@ -122,9 +129,8 @@ def explain(run: Run, names: Mapping[str, str] | None = None) -> list[Explained]
         new = reading and msgspec.structs.replace(reading, turns=reading.turns[causes.known_turns :])
         status = None if not step.head else 200 if call.seq != step.seq else step.head.status
         asked = "" if model else call_text(tool) if tool else f"{step.request.url} {_body_text(call)}"
-        explained.append(
-            Explained(envelope, new, f"{step.request.method} {step.request.url}", status, call.output, asked)
-        )
+        request = f"{step.request.method} {step.request.url}"
+        explained.append(Explained(envelope, new, request, status, call.output, asked, redirected))
     return explained
 
 

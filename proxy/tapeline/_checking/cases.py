@@ -136,7 +136,9 @@ class Suite:
             return replace(result, state="error", reason=result.output.strip().rpartition("tapeline: ")[2])
         if forked.failed_calls:
             return replace(result, state="error", reason="; ".join(forked.notes))
-        moved = tuple(one for one in forked.differences if one.kind in ("decision", "added", "removed"))
+        moved = tuple(
+            one for one in forked.differences if one.kind in ("decision", "failure", "added", "removed")
+        )
         problems = [one.message for one in forked.refused[:1]] + [f"{len(moved):,} moved"] * bool(moved)
         problems += [f"it exited with {forked.exit_code}"] * (forked.exit_code != case.exit_code)
         reason = "; ".join([*problems, f"{forked.usage}, as run {forked.run[:8]}"])

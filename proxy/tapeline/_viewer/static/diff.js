@@ -9,7 +9,7 @@ import { StepPanel } from "./step.js";
 import { Timeline } from "./timeline.js";
 
 const FLAGS = { decision: "moved", order: "swapped" };
-const TONES = { decision: "bad", order: "warn" };
+const TONES = { decision: "bad", failure: "bad", order: "warn" };
 const MOST_LISTED = 200;
 
 export async function diffPage(root, { parts }, signal) {
