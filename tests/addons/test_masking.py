@@ -152,6 +152,19 @@ def test_credentials_in_bodies(kind, body):
     assert "json" not in kind or json.loads(result).keys() == json.loads(body).keys()
 
 
+@pytest.mark.parametrize(
+    ("name", "form", "is_masked"),
+    [
+        *((name, "{}", True) for name in ("PGPASSWORD", "DB_PASS", "MYSQL_PWD", "STRIPE_KEY")),
+        ("DATABASE_URL", "postgres://u:{}@db/x", True),
+        *((name, "{}", False) for name in ("CACHE_KEY", "COMPASS", "BUILD_ID")),
+    ],
+)
+def test_which_variables_hold_credentials(name, form, is_masked):
+    masker = Masker(DEFAULT, variables={name: form.format("hunter2hunter2hunter2")})
+    assert ("hunter2" not in masker.text("use hunter2hunter2hunter2")) == is_masked
+
+
 def test_a_credential_known_from_a_header_or_a_variable_is_masked_anywhere():
     masker = Masker(DEFAULT, variables={"SHOP_TOKEN": "plain-looking-1", "HOME": "/home/some/body"})
     request = call(

@@ -322,6 +322,7 @@ def test_credentials_are_known_from_a_file_and_from_the_callers_other_runs(tapel
     )
     said = ["use hunter2-Zx81kq and granted-71xq9-token in eu-north-1"]
     with Server(tapeline, "record", "--secrets", ".env") as server:
+        assert eventually(lambda: server.logged("not_masked"))[0]["variables"] == "REGION"
         server.fetch(run="first")
         server.fetch("/", said, run="second")
     kept = tapeline("show", "second", "1").stdout

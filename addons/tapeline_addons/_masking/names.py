@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
+from urllib.parse import unquote
 
 from .._settings import MaskSettings
 
@@ -33,7 +34,10 @@ _PARAMETER = re.compile(
     r"^(key|sig|auth|jwt|pwd|appid|awsaccesskeyid|googleaccessid)$"
 )
 _OAUTH_ONLY = ("code", "assertion")
-_VARIABLE = re.compile(r"(?i)(api_?key|access_key|secret_key|_token|_secret|_password)$")
+_VARIABLE = re.compile(r"(?i)((api_?|access_|secret_)key|_(token|secret|pass|pwd)|pass(word|wd|phrase))$")
+#: Under any other name that ends in _KEY. An object's key has a dot or a slash.
+_KEY = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[\w+=-]{16,}")
+_URL_PASSWORD = re.compile(r"://[^\s/:@]*:([^\s/]+)@")
 _WITH_SCHEME = re.compile(r"(?i)(bearer|basic|token|digest|aws4\S+) \S")
 
 
@@ -75,8 +79,12 @@ class Names:
 
     def in_variables(self, variables: Mapping[str, str]) -> Iterator[str]:
         for name, value in variables.items():
-            if self._is(name, bool(_VARIABLE.search(name))) and not value.startswith(("/", "./", "~")):
+            is_key = name.lower().endswith("_key") and not _HARMLESS.search(_words(name))
+            by_default = _VARIABLE.search(name) or (is_key and _KEY.fullmatch(value))
+            if self._is(name, bool(by_default)) and not value.startswith(("/", "./", "~")):
                 yield value
+            elif not self.is_kept(name):
+                yield from map(unquote, _URL_PASSWORD.findall(value))
 
     def _is(self, name: str, by_default: bool) -> bool:
         bare = _bare(name)

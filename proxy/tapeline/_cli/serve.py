@@ -191,8 +191,10 @@ def record(
 
     from msgspec.structs import replace
 
+    from tapeline_addons._masking.masker import Masker
     from tapeline_addons._masking.names import Names
 
+    from .._serving.logs import warn
     from .._serving.recording import Recording
     from .._serving.runs import Keys
 
@@ -206,12 +208,13 @@ def record(
             "--enforce-trust needs to know who is calling: give --users FILE or set TAPELINE_USERS"
         )
     store, archive = open_store(writable=True), find_remote(remote, create=True)
-    known = Names(settings.mask).in_variables(_variables_in(secrets) if secrets else {})
+    variables = _variables_in(secrets) if secrets else {}
+    known = Names(settings.mask).in_variables(variables)
     keys = Keys(*writing_keys(settings.mask), (*options.users.passwords.values(), *known))
 
     async def main() -> None:
         with ExitStack() as stack:
-            await Recording(
+            recording = Recording(
                 stack,
                 options,
                 store,
@@ -220,7 +223,11 @@ def record(
                 archive,
                 enforces_trust=enforce_trust,
                 collects=collects,
-            ).run()
+            )
+            masker = Masker(settings.mask, variables=variables)
+            if plain := [name for name, value in variables.items() if masker.text(value) == value]:
+                warn("not_masked", variables=" ".join(plain))
+            await recording.run()
 
     asyncio.run(main())
 
