@@ -2,19 +2,23 @@ import gzip
 import json
 import tomllib
 import uuid
+from collections import Counter
 
 import msgspec
 import pytest
 import zstandard
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from support.runs import JSON, SSE, URL, Builder, call
 from tapeline_addons._answer import answer
 from tapeline_addons._divergence import Divergence
+from tapeline_addons._masking.masker import Masker
 from tapeline_addons._matching.matcher import Matcher
-from tapeline_addons._settings import Settings
+from tapeline_addons._settings import MaskSettings, Settings
 from tapeline_store._errors import TapelineError
+from tapeline_store._run import Run
 
 A, B, C, D = (str(uuid.UUID(int=n * 0x1111_1111_1111_1111_1111_1111_1111_1111)) for n in range(10, 14))
 UUIDS = '[[match.slots]]\npreset = "uuid"'
@@ -270,3 +274,16 @@ def test_an_otlp_path_is_background_only_for_an_exporter():
     roles, url = matcher(Builder()).roles, "https://a.test/v1/metrics"
     kinds = (JSON, (("Content-Type", "application/x-protobuf"),))
     assert [roles.of_request("POST", url, headers).name for headers in kinds] == ["STEP", "BACKGROUND"]
+
+
+def test_masked_values_with_spaces_in_them_match_without_their_rules():
+    def said(*words):
+        return call({"text": " ".join(["I am", *words, "today"])})
+
+    values = ("EMP 12", "4111 1111 1111 1111", "EMP-3")
+    rules = MaskSettings(cards=True, patterns=(r"EMP[ -]\d+",))
+    with (masker := Masker(rules)).counting(Counter()) as counts:
+        run = Builder().step(masker.call(said(*values)), b"ok").run()
+    run = Run(run.info, [replace(run.events[0], masked=dict(counts)), *run.events[1:]], run.bodies)
+    assert served(Matcher(run, Settings()), said(*values)) == b"ok"
+    assert isinstance(served(Matcher(run, Settings()), said(*values, "again")), Divergence)

@@ -22,6 +22,7 @@ from .document import Document, canonical
 
 #: Live credentials are numbered from here, clear of the placeholders that responses hand to the client.
 _FIRST_LIVE_CREDENTIAL = 1_000_001
+_MOST_ENDS = 16
 _STAND_IN = re.compile(f"({CREDENTIAL}|{TOKEN.pattern})")
 
 
@@ -95,19 +96,28 @@ class Masks:
         filled, at = pieces[0], len(pieces[0])
         for number in range(1, len(pieces), 2):
             stand_in, after = pieces[number : number + 2]
-            end = len(text) - len(after) if number + 2 == len(pieces) else text.find(after, at + 1)
-            value = text[at:end]
-            if end <= at or not text.startswith(after, end):
+            end = _end_of(stand_in, text, at, after, is_last=number + 2 == len(pieces))
+            if end is None:
                 return text
-            if not _STAND_IN.fullmatch(value):
-                if not re.fullmatch(value_pattern(stand_in), value):
-                    return text
+            if not _STAND_IN.fullmatch(value := text[at:end]):
                 value = stand_in if stand_in == CREDENTIAL else self._live.rules.token(_kind(stand_in), value)
             filled, at = filled + value + after, end + len(after)
         return filled
 
     def _keep(self, token: str, _: bytes, value: str) -> None:
         self.originals[token] = value
+
+
+def _end_of(stand_in: str, text: str, start: int, after: str, *, is_last: bool) -> int | None:
+    """Where a value in this stand-in's place ends. It may hold what comes after it, such as a space."""
+    end = len(text) - len(after) if is_last else text.find(after, start + 1)
+    for _ in range(1 if is_last else _MOST_ENDS):
+        if end <= start or not text.startswith(after, end):
+            break
+        if _STAND_IN.fullmatch(value := text[start:end]) or re.fullmatch(value_pattern(stand_in), value):
+            return end
+        end = text.find(after, end + 1)
+    return None
 
 
 def _kind(token: str) -> str:
