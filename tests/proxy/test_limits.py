@@ -93,6 +93,7 @@ def test_bombs_and_bottomless_json_are_forwarded_and_replayed_by_their_bytes(tap
     recorded = tapeline.record(command, "--tape", "run.tape", **CAPPED).stdout
     assert printed(recorded) == [str(len(body)) for body in (*bodies.values(), bodies["zstd"])]
     assert "hunter2" not in (tapeline.folder / "run.tape").read_text()
+    assert '[{"a":' in tapeline("show", "last", tapeline.steps()[3]["seq"]).stdout
     assert tapeline.replay(command, **CAPPED).stdout == recorded
 
 
@@ -122,6 +123,7 @@ def test_headers_are_taken_up_to_the_limit_and_refused_past_it(tapeline, mock):
     """)
     recorded, replayed = tapeline.record(command), tapeline.replay(command, code=65)
     assert "did not speak valid HTTP: Cannot parse HTTP: its headers are over the limit" in recorded.stderr
+    assert "a request was refused: its headers are over the limit" in recorded.stderr
     for first, second, (status, body) in map(printed, (recorded.stdout, replayed.stdout)):
         assert (first, second, status) == ([200, "1"], "cut", 400)
         assert "headers are over the limit of 1 MiB" in body

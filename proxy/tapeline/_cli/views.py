@@ -156,7 +156,7 @@ def _status(run: Run, step: Step) -> str:
 
 def _origin(info: RunInfo) -> str:
     if info.named_by:
-        return f"served, by its {info.named_by}" + (
+        return f"served, and named by its {info.named_by}" + (
             f", after run {info.continues[:8]}" if info.continues else ""
         )
     if info.parent:
@@ -173,7 +173,7 @@ def _message(headers: Headers, body: bytes) -> dict[str, object]:
 
 def _text(first_line: str, headers: Headers, body: bytes) -> str:
     head = "\n".join([first_line.rstrip(), *(f"{name}: {value}" for name, value in headers)])
-    with suppress(msgspec.DecodeError):
+    with suppress(msgspec.DecodeError, RecursionError):
         body = msgspec.json.format(body)
     if b"\0" in body:
         return f"{head}\n\n[{len(body):,} bytes of binary data: --json has them]"

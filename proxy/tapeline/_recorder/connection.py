@@ -20,6 +20,7 @@ from tapeline_addons._mitmproxy import CONNECTION, EXCHANGE, TRACK, WAS_RESET
 
 from .._settling.turns import Turns
 from .._sockets import BACKLOG, reset
+from .mending import OURS
 from .routing import Forwarding, name_by_host_header
 from .tls import Tls
 
@@ -34,6 +35,7 @@ class Shared:
     options: Options
     tls: Tls
     turns: Turns
+    warn: Callable[[str], None]
     fail: Callable[[Exception], object]
 
 
@@ -100,7 +102,9 @@ class ClientConnection(LiveConnectionHandler):
 
     def log(self, message: str, level: int = logging.INFO, exc_info: Any = None) -> None:
         """mitmproxy's messages quote traffic, so none is shown. Its crashes leave the client waiting."""
-        if level >= logging.ERROR:
+        if level == OURS:
+            self._shared.warn(message)
+        elif level >= logging.ERROR:
             error = exc_info[1] if isinstance(exc_info, tuple) else sys.exception()
             self._break_off(error if isinstance(error, Exception) else RuntimeError(message))
 

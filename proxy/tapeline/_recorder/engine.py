@@ -48,7 +48,7 @@ class Engine:
             ssl_verify_upstream_trusted_ca=roots_file,
             ssl_verify_upstream_trusted_confdir=roots_folder,
         )
-        self.shared = Shared(master.options, tls, turns, fail)
+        self.shared = Shared(master.options, tls, turns, warn, fail)
 
     async def listen(self, listener: Listener, converse: Converse) -> None:
         async def accept(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:

@@ -4,6 +4,7 @@ Over HTTP/1.1 it takes an interim response such as 103 for the final one, and ra
 left out. It holds a head, a request's body and a WebSocket message whatever their length.
 """
 
+import logging
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -22,6 +23,8 @@ from tapeline_addons._refusal import refusal
 from tapeline_store._errors import TapelineError
 from tapeline_store._limits import MAX_BODY, MAX_HEAD, over
 
+#: The level of a log message that is ours, and so quotes no traffic.
+OURS = logging.WARNING + 1
 _INTERIM = re.compile(rb"HTTP/1\.[01] 1(?!01)\d\d")
 
 
@@ -37,6 +40,7 @@ class _Http1(_http1.Http1Connection):
         if len(self.buf) > MAX_HEAD:  # a body does not gather here
             self.buf, self.state = type(self.buf)(), self.done
             if isinstance(self, _ToClient) and not self.response:
+                yield commands.Log(f"a request was refused: its headers are {over(MAX_HEAD)}", OURS)
                 reply = refusal(f"this request's headers are {over(MAX_HEAD)}", kind="record_failed")
                 yield commands.SendData(self.conn, assemble_response(response_of(reply.last())))
             yield commands.CloseConnection(self.conn)
