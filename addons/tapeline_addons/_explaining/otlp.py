@@ -78,7 +78,7 @@ def trace(run: Run, calls: Sequence[Explained]) -> dict[str, Any]:
 def _describe(call: Explained, request: Request) -> tuple[str, dict[str, Any]]:
     one, method, url = call.envelope, request.method, request.url
     target = Target.of(url)
-    error = None if call.status and call.status < 400 else str(call.status or "_OTHER")
+    error = str(call.status or "_OTHER") if call.failed else None
     common = {"server.address": target.host, "server.port": target.port, "error.type": error}
     if one.tool:
         tool = {"gen_ai.tool.name": one.tool.name, "gen_ai.tool.call.id": one.tool.id}

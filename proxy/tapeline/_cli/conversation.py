@@ -39,7 +39,7 @@ def _lines(run: Run, call: Explained) -> Iterator[str]:
         yield from _turn(f"{turn.role} (new)" if 0 < known <= place else turn.role, turn)
     if one.tool:
         yield from _turn("call", Turn("", calls=(one.tool,)))
-    failure = "" if call.status and call.status < 400 else f"status {call.status}: --raw has the response"
+    failure = f"status {call.status}: --raw has the response" if call.failed else ""
     yield from _turn("answer", Turn("", whole.text or failure, () if one.tool else whole.calls))
 
 
