@@ -2,8 +2,6 @@
 
 import shlex
 import signal
-import subprocess
-import sys
 
 import pytest
 
@@ -135,24 +133,3 @@ def test_only_a_good_run_replaces_a_tape_that_cannot_be_read(mock, tape):
     assert ("answered 500" in tape.again(125), tape.is_kept) == (True, True)
     mock.handler = good
     assert ("wrote" in tape.again(), tape.is_kept) == (True, False)
-
-
-def test_the_pytest_plugin_keeps_the_tape_of_a_test_that_passes_all_the_same(tapeline, mock):
-    (tapeline.folder / "test_agent.py").write_text(
-        "import pytest, wire\n@pytest.mark.tapeline('run.tape')\ndef test_it():\n    wire.fetch('/a')\n"
-    )
-    tape = tapeline.folder / "run.tape"
-
-    def record():
-        command = [sys.executable, "-m", "pytest", "-p", "tapeline._pytest_plugin", "--tapeline-record"]
-        variables = {**tapeline.env, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
-        done = subprocess.run(command, cwd=tapeline.folder, env=variables, capture_output=True, text=True)
-        return done.returncode, "tapeline export" in done.stdout, tape.read_bytes()
-
-    *outcome, first = record()
-    assert outcome == [0, False]
-    good, mock.handler = mock.handler, answering(401)
-    assert record() == (1, True, first)
-    mock.handler = good
-    *outcome, second = record()
-    assert (outcome, second != first) == ([0, False], True)

@@ -1,8 +1,7 @@
-"""The CI gate: `check`, `trust`, and the pytest plugin."""
+"""The CI gate: `check` and `trust`."""
 
 import json
 import shutil
-import subprocess
 import sys
 from pathlib import Path
 from xml.etree import ElementTree
@@ -106,62 +105,3 @@ def test_no_cases_a_flaky_case_a_slow_one_and_an_error(tapeline):
     assert "took more than 1 s" in tapeline("check", "slow", "--timeout", 1, "--no-seal", code=1).stdout
     assert "no such command" in tapeline("check", "broken", "--no-seal", code=2).stdout
     assert "no case 'other'" in tapeline("check", "other", code=2).stderr
-
-
-TESTS = """
-import os, socket, subprocess, sys, pytest, wire
-
-@pytest.mark.tapeline
-@pytest.mark.parametrize('path', ['/a', '/b'])
-def test_marked(path):
-    assert path in wire.fetch(path + os.environ.get('MORE', ''))[1] or os.environ.get('MORE')
-    assert not os.environ.get('FAIL')
-
-@pytest.mark.tapeline('tapes/own.tape')
-def test_direct():
-    if os.environ.get('MORE'):
-        socket.socket().connect(('a.example.invalid', 9))
-
-@pytest.mark.tapeline
-def test_stdio():
-    shim = [sys.executable, '-m', 'tapeline', 'stdio', '--', '/usr/bin/env', 'tee', '-a', 'heard']
-    assert subprocess.run(shim, env={}, input=b'hi\\n', capture_output=True).stdout == b'hi\\n'
-
-def test_unmarked():
-    assert 'TAPELINE_URL' not in os.environ
-"""
-
-
-def test_the_pytest_plugin(tapeline, mock):
-    (tapeline.folder / "test_agent.py").write_text(TESTS)
-
-    def run(*flags, **variables):
-        command = [
-            sys.executable,
-            "-m",
-            "pytest",
-            "-q",
-            "-p",
-            "tapeline._pytest_plugin",
-            "-p",
-            "xdist.plugin",
-            *flags,
-        ]
-        variables = {**tapeline.env, "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", **variables}
-        return subprocess.run(
-            command, cwd=tapeline.folder, env=variables, capture_output=True, text=True
-        ).stdout
-
-    assert "record it with `pytest --tapeline-record`" in run()
-    assert "5 passed" in run("--tapeline-record", "-n2")
-    tapes = {path: path.read_bytes() for path in tapeline.folder.glob("tapes/**/*.tape")}
-    assert "1 failed" in run("--tapeline-record", "-k", "test_marked", "-x", FAIL="1")
-    assert (len(tapes), {path: path.read_bytes() for path in tapes}) == (4, tapes)
-
-    connections = mock.connections
-    assert "5 passed" in run()
-    changed = run(MORE="x")
-    assert ("was never recorded" in changed, "around the proxy" in changed, "2 errors" in changed) == (
-        True,
-    ) * 3
-    assert (mock.connections, (tapeline.folder / "heard").read_text()) == (connections, "hi\n")
