@@ -23,6 +23,14 @@ BACKLOG = 4096
 type Listener = socket.socket
 
 
+class Client(NamedTuple):
+    """A connection that has been accepted, and its place among those."""
+
+    reader: asyncio.StreamReader
+    writer: asyncio.StreamWriter
+    number: int
+
+
 def proxy_url(port: int) -> str:
     return f"http://{LOOPBACK}:{port}"
 

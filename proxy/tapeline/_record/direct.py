@@ -5,7 +5,7 @@ import socket
 from collections.abc import Callable
 from contextlib import closing, suppress
 
-from .._network.sockets import LOOPBACK, listen, port_of
+from .._network.sockets import LOOPBACK, Client, listen, port_of
 from .statements import Shared, secure
 
 _READ_SIZE = 2**16
@@ -15,9 +15,9 @@ _SILENCE = 0.5
 _TIME_TO_CROSS = 30
 
 
-async def first_words(reader: asyncio.StreamReader, writer: asyncio.StreamWriter, shared: Shared) -> bytes:
+async def first_words(client: Client, shared: Shared) -> bytes:
     """What a client says first on a forwarded port, with TLS undone. Call it before anything is read."""
-    transport = writer.transport
+    transport = client.writer.transport
     assert isinstance(transport, asyncio.Transport)
     transport.pause_reading()  # TLS cannot begin with bytes that the reader has taken
     loop, readable = asyncio.get_running_loop(), asyncio.Event()
@@ -29,20 +29,15 @@ async def first_words(reader: asyncio.StreamReader, writer: asyncio.StreamWriter
             loop.remove_reader(copy)
         is_tls = copy.recv(1, socket.MSG_PEEK) == _TLS_HANDSHAKE
     if is_tls:
-        await secure(writer, shared, LOOPBACK)
+        await secure(client.writer, shared, LOOPBACK)
     else:
         transport.resume_reading()
-    return await reader.read(_READ_SIZE)
+    return await client.reader.read(_READ_SIZE)
 
 
-async def client_first(
-    reader: asyncio.StreamReader,
-    writer: asyncio.StreamWriter,
-    address: tuple[str, int],
-    greeted: Callable[[bytes], None],
-) -> bytes:
+async def client_first(client: Client, address: tuple[str, int], greeted: Callable[[bytes], None]) -> bytes:
     """The client's first bytes. If the server speaks first, as MySQL's does, the two are just joined."""
-    first = asyncio.ensure_future(reader.read(_READ_SIZE))
+    first = asyncio.ensure_future(client.reader.read(_READ_SIZE))
 
     async def join() -> None:
         await asyncio.sleep(_SILENCE)
@@ -52,11 +47,11 @@ async def client_first(
                 raise ConnectionError
             first.remove_done_callback(stop)
             greeted(greeting)
-            writer.write(greeting)
-            back = asyncio.create_task(_copy(theirs, writer))
+            client.writer.write(greeting)
+            back = asyncio.create_task(_copy(theirs, client.writer))
             try:
                 to_server.write(await first)
-                await _copy(reader, to_server)
+                await _copy(client.reader, to_server)
             finally:
                 back.cancel()
 

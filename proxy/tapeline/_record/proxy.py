@@ -16,7 +16,7 @@ from tapeline_addons._protocols.endpoints import is_loopback
 from tapeline_addons._settings import Settings
 from tapeline_store._lmdb.writer import RunWriter
 
-from .._network.sockets import LOOPBACK, Address, Listener
+from .._network.sockets import LOOPBACK, Address, Client, Listener
 from .._program.destinations import Destination
 from .._program.settling.turns import Turns
 from .._program.stage import Stage
@@ -116,9 +116,7 @@ class RecordingProxy:
         await self.recorder.cleared()
         await self._engine.stop(self.recorder.end_steps)
 
-    async def _called(
-        self, service: Address, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, number: int
-    ) -> None:
+    async def _called(self, service: Address, client: Client) -> None:
         shared = self._engine.shared
 
         def unreachable(*_: object) -> None:
@@ -127,35 +125,27 @@ class RecordingProxy:
         bridge = (
             (LOOPBACK, self._stage.relay.bridge("localhost", service.port)) if self._stage.sealed else None
         )
-        await Inbound(shared, service, unreachable).serve(reader, writer, number, [self._addon], bridge)
+        await Inbound(shared, service, unreachable).serve(client, [self._addon], bridge)
 
-    async def _forwarded(
-        self, server: Server, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, number: int
-    ) -> None:
-        process = partial(self._stage.processes.at, writer.transport)
-        await self._converse(Destination.of(server, process), reader, writer, number)
+    async def _forwarded(self, server: Server, client: Client) -> None:
+        process = partial(self._stage.processes.at, client.writer.transport)
+        await self._converse(Destination.of(server, process), client)
 
-    async def _converse(
-        self,
-        destination: Destination | None,
-        reader: asyncio.StreamReader,
-        writer: asyncio.StreamWriter,
-        number: int,
-    ) -> None:
-        destination = destination or self._destination(writer.transport)
+    async def _converse(self, destination: Destination | None, client: Client) -> None:
+        destination = destination or self._destination(client.writer.transport)
         server, process = (destination.server, destination.process) if destination else (None, str)
         is_forwarded = any(server is one for one in self._stage.forwards.values())
         if is_forwarded:
-            first = await direct.first_words(reader, writer, self._databases)
+            first = await direct.first_words(client, self._databases)
         elif destination and not server:
-            first, server = await self._caught(destination, reader, writer)
+            first, server = await self._caught(destination, client)
         else:
-            first = await reader.read(65536)
+            first = await client.reader.read(65536)
         if server:
-            relay = statements.Statements(self._databases, lambda: self.recorder, server, number, process())
-            await relay.serve(reader, writer, first, is_forwarded=is_forwarded)
+            relay = statements.Statements(self._databases, lambda: self.recorder, server, client, process())
+            await relay.serve(first, is_forwarded=is_forwarded)
         elif first.startswith(FIRST_LINE) and not destination:
-            await Stdio(lambda _: (self.recorder, ""), self._turns).serve(first, reader, writer, number)
+            await Stdio(lambda _: (self.recorder, ""), self._turns).serve(client, first)
         elif first:
 
             def hand_over(found: Server) -> tuple[str, int]:
@@ -163,13 +153,9 @@ class RecordingProxy:
 
             addons = self._steps, self._routing.handing_over(hand_over), self._addon
             address = destination[:2] if destination else None
-            await ClientConnection(
-                reader, writer, self._engine.shared, addons, number, address, first
-            ).handle_client()
+            await ClientConnection(client, self._engine.shared, addons, address, first).handle_client()
 
-    async def _caught(
-        self, destination: Destination, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
-    ) -> tuple[bytes, Server | None]:
+    async def _caught(self, destination: Destination, client: Client) -> tuple[bytes, Server | None]:
         """The client's first bytes, and its server if they are a database's."""
         host, port, routing = destination.host, destination.port, self._routing
 
@@ -178,9 +164,9 @@ class RecordingProxy:
                 routing.unrecorded(greeting, host, port)
 
         if routing.may_dial(host, port):
-            first = await direct.client_first(reader, writer, (host, port), greeted)
+            first = await direct.client_first(client, (host, port), greeted)
         else:
-            first = await reader.read(65536)
+            first = await client.reader.read(65536)
         scheme = "" if routing.lets_through(host, port) else scheme_of(first)
         return first, Server(scheme, host, port) if scheme else None
 

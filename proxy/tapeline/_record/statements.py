@@ -34,7 +34,7 @@ from tapeline_addons._protocols.statements import (
 from tapeline_store._errors import TapelineError
 from tapeline_store._events import Ending, Headers
 
-from .._network.sockets import LOOPBACK
+from .._network.sockets import LOOPBACK, Client
 from .._program.authority import Authority
 from .._program.settling.turns import Turns
 from .._terminal import distrust
@@ -87,14 +87,19 @@ class Statements:
     """Relays one client to its server, and logs what they say as steps."""
 
     def __init__(
-        self, shared: Shared, recorder: Callable[[], RunRecorder], server: Server, number: int, process: str
+        self,
+        shared: Shared,
+        recorder: Callable[[], RunRecorder],
+        server: Server,
+        client: Client,
+        process: str,
     ) -> None:
         """`recorder` gives the run, which under `serve` may change while the connection is open."""
         self._shared = shared
         self._current_recorder = recorder
         self._recorder: RunRecorder | None = None
         self._server = server
-        self._number = number
+        self._reader, self._writer, self._number = client
         self._dialogue = server.dialogue(process)
         self._waiting: deque[Operation] = deque()
         self._turn: _Turn | None = None
@@ -108,10 +113,8 @@ class Statements:
     def is_busy(self) -> bool:
         return bool(self._turn or self._waiting)
 
-    async def serve(
-        self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, first: bytes, *, is_forwarded: bool
-    ) -> None:
-        self._writer = writer
+    async def serve(self, first: bytes, *, is_forwarded: bool) -> None:
+        reader, writer = self._reader, self._writer
         if first == GSS_REQUEST:
             writer.write(b"N")
             first = await reader.read(_READ_SIZE)
@@ -127,7 +130,7 @@ class Statements:
                     await secure(writer, self._shared, LOOPBACK if is_forwarded else self._server.host)
                 first = await reader.read(_READ_SIZE)
             if upstream:
-                await self._relay(reader, upstream, first)
+                await self._relay(upstream, first)
             else:
                 await self._take(first)
                 await self._end("failed", failure)
@@ -143,23 +146,20 @@ class Statements:
     async def _connect(self, *, asks_for_tls: bool) -> tuple[Upstream | None, str]:
         try:
             return await connect(self._server, client_asks_for_tls=asks_for_tls), ""
-        except ssl.SSLCertVerificationError as error:
-            number, cause = (
-                error.errno,
-                (
+        except OSError as error:
+            cause = error.strerror or type(error).__name__
+            if isinstance(error, ssl.SSLCertVerificationError):
+                cause = (
                     f"its certificate was not accepted ({error.verify_message}). If a private authority "
                     "signed it, set SSL_CERT_FILE to that authority's PEM file"
-                ),
-            )
-        except OSError as error:
-            number, cause = error.errno, error.strerror or type(error).__name__
-        self._shared.unreachable(self._server.host, self._server.port, f"{cause} (errno {number})")
-        self._shared.warn(f"cannot connect to {self._server}: {cause}")
-        return None, cause
+                )
+            self._shared.unreachable(self._server.host, self._server.port, f"{cause} (errno {error.errno})")
+            self._shared.warn(f"cannot connect to {self._server}: {cause}")
+            return None, cause
 
-    async def _relay(self, reader: asyncio.StreamReader, upstream: Upstream, first: bytes) -> None:
+    async def _relay(self, upstream: Upstream, first: bytes) -> None:
         sides = [
-            asyncio.create_task(self._from_client(reader, upstream, first)),
+            asyncio.create_task(self._from_client(self._reader, upstream, first)),
             asyncio.create_task(self._from_server(upstream.reader)),
         ]
         try:

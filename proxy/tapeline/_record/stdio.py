@@ -5,7 +5,6 @@ A binary message is a line from the server, and is sent back as text when it is 
 is what a replay sees: text in, and text out.
 """
 
-import asyncio
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
@@ -20,6 +19,7 @@ from tapeline_store._errors import TapelineError
 from tapeline_store._events import Headers, from_wire
 from tapeline_store._limits import MAX_BODY, over
 
+from .._network.sockets import Client
 from .._program.settling.turns import Turns
 from .recorder import RunRecorder
 
@@ -37,34 +37,32 @@ class Stdio:
         self._recorder: RunRecorder | None = None
         self._exchange: Exchange | None = None
 
-    async def serve(
-        self, data: bytes, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, number: int
-    ) -> None:
+    async def serve(self, client: Client, data: bytes) -> None:
         frames, parts = WSConnection(ConnectionType.SERVER), bytearray()
         with suppress(OSError, RemoteProtocolError, _Unrecordable):
             while data:
                 frames.receive_data(data)
                 for event in frames.events():
                     if isinstance(event, Request):
-                        if not await self._open(event, number):
+                        if not await self._open(event, client.number):
                             return
                         recording = [(local.RECORDING.encode(), b"1")]
-                        writer.write(frames.send(AcceptConnection(extra_headers=recording)))
+                        client.writer.write(frames.send(AcceptConnection(extra_headers=recording)))
                     elif isinstance(event, Message):
                         parts += event.data.encode() if isinstance(event.data, str) else event.data
                         if len(parts) > MAX_BODY:
                             raise TapelineError(f"a line from or to a stdio server is {over(MAX_BODY)}")
                         if event.message_finished:
                             line, parts = bytes(parts), bytearray()
-                            writer.write(frames.send(await self._keep(event, line)))
+                            client.writer.write(frames.send(await self._keep(event, line)))
                     elif isinstance(event, CloseConnection):
                         with self._recording():
                             if self._exchange:
                                 self._exchange.chunk(f"{event.code} {event.reason}".encode(), "close")
                                 self._exchange.end("complete")
-                        writer.write(frames.send(event.response()))
+                        client.writer.write(frames.send(event.response()))
                         return
-                data = await reader.read(65536)
+                data = await client.reader.read(65536)
         if self._recorder and (exchange := self._exchange):
             self._recorder.attempt(lambda: exchange.end("left"))
 

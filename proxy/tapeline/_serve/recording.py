@@ -16,7 +16,7 @@ from tapeline_addons._settings import Settings
 from tapeline_store._lmdb.store import Store
 from tapeline_store._remote.archive import Archive
 
-from .._network.sockets import Address, address_of
+from .._network.sockets import Address, Client, address_of
 from .._program.settling.turns import Turns
 from .._record import direct, statements
 from .._record.mitm.addon import RecordAddon
@@ -157,54 +157,44 @@ class Recording:
         while not (done() or self._site.hurry.is_set()) and monotonic() < deadline:
             await asyncio.sleep(0.02)
 
-    async def _called(
-        self, service: Address, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, number: int
-    ) -> None:
+    async def _called(self, service: Address, client: Client) -> None:
         if self._site.stopping.is_set():
             return
-        self._callers[caller := Inbound(self._engine.shared, service, self._unreachable)] = writer
+        self._callers[caller := Inbound(self._engine.shared, service, self._unreachable)] = client.writer
         try:
             addons = RecordAddon(lambda _: self._runs.of_the_service()), Counting(self._policy.requests)
-            await caller.serve(reader, writer, number, addons)
+            await caller.serve(client, addons)
         finally:
             del self._callers[caller]
 
-    async def _forwarded(
-        self, server: Server, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, number: int
-    ) -> None:
-        address = (writer.get_extra_info("peername") or ["0.0.0.0"])[0]
+    async def _forwarded(self, server: Server, client: Client) -> None:
+        address = (client.writer.get_extra_info("peername") or ["0.0.0.0"])[0]
         recorder = partial(self._runs.recorder, run_key((), server.run, address), address)
-        relay = statements.Statements(self._databases, recorder, server, number, "")
-        self._relays[relay] = writer
+        relay = statements.Statements(self._databases, recorder, server, client, "")
+        self._relays[relay] = client.writer
         try:
-            first = await direct.first_words(reader, writer, self._databases)
-            await relay.serve(reader, writer, first, is_forwarded=True)
+            first = await direct.first_words(client, self._databases)
+            await relay.serve(first, is_forwarded=True)
         finally:
             del self._relays[relay]
 
-    async def _converse(
-        self,
-        upstream: Upstream | None,
-        reader: asyncio.StreamReader,
-        writer: asyncio.StreamWriter,
-        number: int,
-    ) -> None:
+    async def _converse(self, upstream: Upstream | None, client: Client) -> None:
         policy, shared = self._policy, self._engine.shared
-        self._admissions.add(admission := Admission(policy, writer, upstream))
+        self._admissions.add(admission := Admission(policy, client.writer, upstream))
 
         def turn_away() -> None:
             if policy.users and not admission.admitted:
-                writer.transport.abort()
+                client.writer.transport.abort()
 
         timer = asyncio.get_running_loop().call_later(_TIME_TO_LOG_IN, turn_away)
         try:
-            first = await reader.read(65536)
+            first = await client.reader.read(65536)
             if first.startswith(FIRST_LINE) and not upstream:
-                await Stdio(admission.admit_stdio, shared.turns).serve(first, reader, writer, number)
+                await Stdio(admission.admit_stdio, shared.turns).serve(client, first)
             else:
                 steps = Steps(policy.port, admission.recorder, shared.turns, self._steps)
                 addons = (admission, steps, RecordAddon(admission.recorder), Counting(policy.requests))
-                await ClientConnection(reader, writer, shared, addons, number, None, first).handle_client()
+                await ClientConnection(client, shared, addons, None, first).handle_client()
         finally:
             timer.cancel()
             self._admissions.discard(admission)

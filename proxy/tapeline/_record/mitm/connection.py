@@ -5,8 +5,10 @@ import inspect
 import logging
 import sys
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
+from types import SimpleNamespace
 from typing import Any, cast
 
 from mitmproxy import http
@@ -16,7 +18,7 @@ from mitmproxy.proxy import commands, events, layer, layers
 from mitmproxy.proxy.mode_specs import ProxyMode
 from mitmproxy.proxy.server import LiveConnectionHandler
 
-from ..._network.sockets import BACKLOG, reset
+from ..._network.sockets import BACKLOG, Client, reset
 from ..._program.settling.turns import Turns
 from .addon import CONNECTION, EXCHANGE, INBOUND, RECORDER, WAS_RESET
 from .patches import OURS
@@ -43,16 +45,14 @@ class ClientConnection(LiveConnectionHandler):
 
     def __init__(
         self,
-        reader: asyncio.StreamReader,
-        writer: asyncio.StreamWriter,
+        client: Client,
         shared: Shared,
         addons: Sequence[object],
-        number: int,
         destination: tuple[str, int] | None,
         first: bytes,
     ) -> None:
         """`destination` is where a caught connection was going. `first` is what has been read already."""
-        super().__init__(reader, writer, shared.options, _MODE)
+        super().__init__(client.reader, client.writer, shared.options, _MODE)
         if destination:
             self.layer.context.server.address = destination
         else:
@@ -60,11 +60,11 @@ class ClientConnection(LiveConnectionHandler):
         self.layer = cast("layer.Layer", _Joining(self.layer))
         # mitmproxy allows each client five, so a sixth HTTP/2 stream to an HTTP/1 server would wait.
         self.max_conns = defaultdict(lambda: asyncio.Semaphore(BACKLOG))
-        self.transport = writer.transport
+        self.transport = client.writer.transport
         self._caught = destination is not None
         self._first = first
         self._shared = shared
-        self._number = number
+        self._number = client.number
         self._addons = (shared.tls, *addons, Forwarding())
         #: The latest, which over HTTP/1.1 is the only one.
         self._flow: http.HTTPFlow | None = None
@@ -98,7 +98,8 @@ class ClientConnection(LiveConnectionHandler):
     async def handle_connection(self, connection: Connection) -> None:
         io = self.transports[connection]
         read = self._read_client if connection is self.client else self._read
-        io.reader = cast("asyncio.StreamReader", _Gate(cast("asyncio.StreamReader", io.reader), read))
+        # mitmproxy only ever calls `read`, which now goes through ours.
+        io.reader = cast("asyncio.StreamReader", SimpleNamespace(read=partial(read, cast("Any", io.reader))))
         await super().handle_connection(connection)
 
     def log(self, message: str, level: int = logging.INFO, exc_info: Any = None) -> None:
@@ -169,16 +170,3 @@ class _Joining:
                 yield command
         if to:
             yield commands.SendData(to, b"".join(parts))
-
-
-class _Gate:
-    """Wraps a stream reader so that each read goes through a function of ours."""
-
-    def __init__(
-        self, reader: asyncio.StreamReader, read: Callable[[asyncio.StreamReader, int], Awaitable[bytes]]
-    ) -> None:
-        self._reader = reader
-        self._read = read
-
-    async def read(self, size: int) -> bytes:
-        return await self._read(self._reader, size)

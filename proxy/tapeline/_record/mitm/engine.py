@@ -9,7 +9,7 @@ from itertools import count
 from mitmproxy.addons.proxyserver import Proxyserver
 from mitmproxy.master import Master
 
-from ..._network.sockets import BACKLOG, Listener
+from ..._network.sockets import BACKLOG, Client, Listener
 from ..._program.authority import Authority
 from ..._program.environment import upstream_roots
 from ..._program.settling.turns import Turns
@@ -21,8 +21,7 @@ from .tls import Tls
 _LAST_WORDS = 0.5
 _TEN_YEARS = 10 * 365 * 86400
 
-#: Takes a connection and its number.
-type Converse = Callable[[asyncio.StreamReader, asyncio.StreamWriter, int], Awaitable[None]]
+type Converse = Callable[[Client], Awaitable[None]]
 
 
 class Engine:
@@ -72,7 +71,7 @@ class Engine:
     def _accept(self, converse: Converse, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         async def serve() -> None:
             try:
-                await converse(reader, writer, next(self._numbers))
+                await converse(Client(reader, writer, next(self._numbers)))
             except OSError:
                 pass
             except Exception as error:

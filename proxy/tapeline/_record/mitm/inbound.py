@@ -1,6 +1,5 @@
 """Stands in front of a service, as a reverse proxy whose requests are recorded as inbound steps."""
 
-import asyncio
 from collections.abc import Callable, Sequence
 
 from mitmproxy import http
@@ -11,7 +10,7 @@ from mitmproxy.proxy.layers.http import HTTPMode
 
 from tapeline_addons._protocols.endpoints import bracketed
 
-from ..._network.sockets import Address
+from ..._network.sockets import Address, Client
 from .addon import INBOUND, cause_of, was_sent
 from .connection import ClientConnection, Shared
 
@@ -35,24 +34,17 @@ class Inbound:
         return any(flow.live for flow in self._flows)
 
     async def serve(
-        self,
-        reader: asyncio.StreamReader,
-        writer: asyncio.StreamWriter,
-        number: int,
-        addons: Sequence[object],
-        by_way_of: tuple[str, int] | None = None,
+        self, client: Client, addons: Sequence[object], by_way_of: tuple[str, int] | None = None
     ) -> None:
         """`by_way_of` leads to the service, where its own address cannot be reached."""
-        first = await reader.read(65536)
+        first = await client.reader.read(65536)
         if starts_like_tls_record(first):
             self._shared.warn(
                 "a caller spoke TLS to an inbound port, which takes plain HTTP. End TLS before it"
             )
         elif first:
             address = by_way_of or (self._service.host, self._service.port)
-            await ClientConnection(
-                reader, writer, self._shared, (self, *addons), number, address, first
-            ).handle_client()
+            await ClientConnection(client, self._shared, (self, *addons), address, first).handle_client()
 
     def next_layer(self, choice: layer.NextLayer) -> None:
         if choice.data_client().startswith(b"PRI "):

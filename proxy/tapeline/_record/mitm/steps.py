@@ -4,6 +4,7 @@ import asyncio
 import re
 import secrets
 from collections.abc import Callable
+from math import inf
 
 from mitmproxy import http
 
@@ -25,21 +26,17 @@ _MESSAGES = f"{local.PREFIX}messages"
 class Running:
     """Steps that have been let run, by the path for their results. An unrecorded one has no exchange."""
 
-    def __init__(self, longest: float | None = None) -> None:
+    def __init__(self, longest: float = inf) -> None:
         """After `longest` seconds a step is left open, and its result is not kept."""
         self._longest = longest
-        self._steps: dict[str, tuple[RunRecorder, Exchange | None, asyncio.TimerHandle | None]] = {}
+        self._steps: dict[str, tuple[RunRecorder, Exchange | None, asyncio.TimerHandle]] = {}
 
     def __bool__(self) -> bool:
         return bool(self._steps)
 
     def add(self, recorder: RunRecorder, exchange: Exchange | None) -> str:
         path, loop = _RESULTS + secrets.token_hex(12), asyncio.get_running_loop()
-        self._steps[path] = (
-            recorder,
-            exchange,
-            loop.call_later(self._longest, self._drop, path) if self._longest else None,
-        )
+        self._steps[path] = recorder, exchange, loop.call_later(self._longest, self._drop, path)
         return path
 
     def pop(self, path: str) -> tuple[RunRecorder | None, Exchange | None]:
