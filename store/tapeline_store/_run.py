@@ -109,6 +109,11 @@ class RunInfo(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
         return self.started + timedelta(seconds=self.duration)
 
     @property
+    def program(self) -> str:
+        """The same for all the runs that one process of a program made: the first one's id."""
+        return self.origin or self.id
+
+    @property
     def label(self) -> str:
         return self.name or self.id[:8]
 
@@ -248,16 +253,9 @@ class Run:
 
     def digests(self) -> list[str]:
         """The digest of every body in the run, once each."""
-        names = (
-            name
-            for step in self.steps
-            for name in (
-                step.request.body,
-                step.end.body,
-                step.end.wire,
-                *(one.body for one in step.messages),
-            )
-        )
+        names: list[str] = []
+        for step in self.steps:
+            names += step.request.body, step.end.body, step.end.wire, *(one.body for one in step.messages)
         return [name for name in dict.fromkeys(chain(names, self.info.attachments.values())) if name]
 
     def attachment(self, name: str) -> bytes:
