@@ -50,18 +50,13 @@ def moment(run: Run, event: Event) -> Moment:
     return run.info.started.timestamp() + event.t, event.seq
 
 
-def program_of(run: Run) -> str:
-    """The same for all the runs that one process of a program made."""
-    return run.info.origin or run.info.id
-
-
 class Clues:
     """One step's values, ids and history, and when it was open."""
 
     def __init__(self, run: Run, step: Step) -> None:
         self.run, self.step = run, step
         self.is_inbound = step.request.inbound
-        self.program = program_of(run)
+        self.program = run.info.program
         self.start, self.end = moment(run, step.request), moment(run, step.end)
         self.delivered = moment(run, step.delivered)
         self.trace = found[1] if (found := _TRACE.match(header(step.request.headers, "traceparent"))) else ""

@@ -177,8 +177,9 @@ def _join_turns(steps: Sequence[Clues], placed: set[Clues], evidence: Evidence, 
 
 def _join_calls(steps: Sequence[Clues], evidence: Evidence, sessions: Sessions) -> None:
     """With no turns to go by, only what is unique joins two steps."""
-    for chain in chains(steps, evidence):
-        sessions.join_all(chain)
+    for first, *others in chains(steps, evidence):
+        for other in others:
+            sessions.join(first, other)
     by_word: dict[str, list[tuple[str, Clues]]] = {}
     firsts: dict[str, Clues] = {}
     for step in steps:

@@ -15,7 +15,7 @@ A wrong guess would put one person's data in another's extract. So what is left 
 
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Container, Sequence
+from collections.abc import Container, Iterable, Sequence
 from functools import cache, cached_property
 from typing import NamedTuple
 
@@ -77,16 +77,21 @@ class Placement:
         self._turns = [one for one in steps if one.is_inbound]
         self._members = {turn: [turn] for turn in self._turns}
         self._outlines: dict[Clues, set[int]] = {turn: set() for turn in self._turns}
-        self._suspects: dict[object, set[Clues]] = {}
+        self._by_trace: dict[str, list[Clues]] = {}
         #: By id: the turns that hold it.
         self._holders: dict[str, set[Clues]] = {}
         for turn in self._turns:
             self._hold(turn, turn)
+            self._by_trace.setdefault(turn.trace, []).append(turn)
         self._chains = [_Chain(one) for one in chains([one for one in steps if not one.is_inbound], evidence)]
         self._find_candidates()
+        self._copies = Counter(chain.exact for chain in self._chains)
+        self._kinds = Counter(chain.first.kind for chain in self._chains)
+        self._alike = Counter(chain.outline for chain in self._chains)
         self._chain_of = {step: chain for chain in self._chains for step in chain.steps}
         evidence.learn_routes((step, chain.open) for step, chain in self._chain_of.items())
         self._is_particular = cache(self._could_be_one_callers)
+        self._is_one_callers = cache(self._could_make_all_copies)
         left = [chain for chain in self._chains if not self._place_by_trace(chain)]
         for may_guess in (False, True):
             for _ in range(_MOST_ROUNDS):
@@ -114,13 +119,6 @@ class Placement:
                 if one.program == first.program and first.start[0] - one.end[0] < AFTERMATH
             )
             chain.ended = [*lately, *(turn for turn in own if turn not in chain.open)]
-
-    @cached_property
-    def _by_trace(self) -> dict[str, list[Clues]]:
-        found: dict[str, list[Clues]] = {}
-        for turn in self._turns:
-            found.setdefault(turn.trace, []).append(turn)
-        return found
 
     def _place_by_trace(self, chain: _Chain) -> bool:
         trace = next((one.trace for one in chain.steps if one.trace), None)
@@ -198,7 +196,10 @@ class Placement:
             [one] if one.is_inbound else self._chain_of[one].open if one in self._chain_of else []
             for one in sources
         )
-        return bool(set.intersection(*(set(map(self._sessions.of, one)) for one in turns)))
+        return self._share_a_conversation(turns)
+
+    def _share_a_conversation(self, groups: Iterable[list[Clues]]) -> bool:
+        return bool(set.intersection(*(set(map(self._sessions.of, turns)) for turns in groups)))
 
     def _owners(self, chain: _Chain) -> Counter[Clues]:
         """By conversation: how many of the chain's ids are known to be in that one and in no other."""
@@ -224,7 +225,7 @@ class Placement:
         copies, best = self._copies[chain.exact], self._best(chain)[0]
         every = self._kinds[chain.first.kind]
         needed = every if chain.first in self.unprompted else _NEARLY_ALL * min(every, len(self._turns))
-        is_usual = copies >= max(needed, 2) and not self._is_one_callers(chain)
+        is_usual = copies >= max(needed, 2) and not self._is_one_callers(chain.exact)
         askers = [turn for turn in best if self._explains(turn, chain)] if copies > 1 < len(best) else []
         for turn in chain.open if is_usual else askers:
             self.shared.setdefault(turn, []).extend(chain.steps)
@@ -236,26 +237,9 @@ class Placement:
         apart = [value for value in first.left if not self._evidence.is_boilerplate(value, first)]
         return bool(given) and all(any(f" {one} " in f" {value} " for one in given) for value in apart)
 
-    def _is_one_callers(self, chain: _Chain) -> bool:
-        """Whether one conversation could have made all of its copies."""
-        if chain.exact not in self._suspects:
-            copies = (one for one in self._chains if one.exact == chain.exact)
-            self._suspects[chain.exact] = set.intersection(
-                *({self._sessions.of(turn) for turn in one.open} for one in copies)
-            )
-        return bool(self._suspects[chain.exact])
-
-    @cached_property
-    def _copies(self) -> Counter[object]:
-        return Counter(chain.exact for chain in self._chains)
-
-    @cached_property
-    def _kinds(self) -> Counter[object]:
-        return Counter(chain.first.kind for chain in self._chains)
-
-    @cached_property
-    def _alike(self) -> Counter[int]:
-        return Counter(chain.outline for chain in self._chains)
+    def _could_make_all_copies(self, exact: object) -> bool:
+        """Whether one conversation could have made all the chains that are exactly this."""
+        return self._share_a_conversation(one.open for one in self._chains if one.exact == exact)
 
     @cached_property
     def _kinds_made_alone(self) -> set[object]:

@@ -1,7 +1,7 @@
 """Joins the requests that callers sent into conversations."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from .clues import Clues
 
@@ -48,11 +48,6 @@ class Sessions:
             self._above[other] = one
             self._names[one] = mine[0] | theirs[0], mine[1] | theirs[1]
         return True
-
-    def join_all(self, steps: Iterable[Clues]) -> None:
-        first, *others = steps
-        for other in others:
-            self.join(first, other)
 
 
 def _crowded(turns: Sequence[Clues]) -> set[tuple[int, str]]:

@@ -10,7 +10,7 @@ from tapeline_store._events import End, Event, Headers, Request, count_message_c
 from tapeline_store._run import Bodies, Run, RunInfo
 
 from .._protocols.statements import SUBSCRIPTION, TRANSACTION
-from .clues import Moment, moment, program_of
+from .clues import Moment, moment
 
 
 class _Bodies:
@@ -47,11 +47,11 @@ def splice(
             for name, value in headers
         )
 
-    start, is_one_program = info.started.timestamp(), len(set(map(program_of, chosen))) == 1
+    start, is_one_program = info.started.timestamp(), len({run.info.program for run in chosen}) == 1
     for seq, (at, run, event) in enumerate(heapq.merge(*map(timed, chosen), key=lambda one: one[0]), 1):
         step, t = steps.setdefault((run, event.step), seq), round(max(at[0] - start, 0), 4)
         if isinstance(event, Request):
-            number = connections.setdefault((program_of(run), event.connection), len(connections) + 1)
+            number = connections.setdefault((run.info.program, event.connection), len(connections) + 1)
             number = connection_of[seq] = event.connection if is_one_program else number
             is_optional = event.optional or (run, event.seq) in optional
             event = replace(

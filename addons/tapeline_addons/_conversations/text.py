@@ -75,6 +75,10 @@ def all_text(run: Run, step: Step) -> str:
     return searchable(dict.fromkeys([step.request.url, *texts, *(leaf.name for leaf in found)]))
 
 
+def has_phrase(run: Run, step: Step, wanted: str) -> bool:
+    return searchable([wanted]) in all_text(run, step)
+
+
 def leaves(value: Any, name: str = "", depth: int = 0) -> Iterator[Leaf]:
     """Of parsed JSON, and of the JSON in its strings."""
     if depth > MAX_DEPTH or value is None or isinstance(value, bool):

@@ -53,13 +53,13 @@ def conversations(
     as_json: bool,
 ) -> None:
     """List the conversations in a service's runs, oldest first. With no RUN, those of every run."""
-    from tapeline_addons._conversations.text import words
+    from tapeline_addons._conversations.text import has_phrase, words
     from tapeline_addons._explaining.selection import Selection
     from tapeline_addons._matching.roles import Roles
     from tapeline_store._parts import parts_of
     from tapeline_store._run import Summary
 
-    from .._workflows.conversations import LONGEST_RUN, Search, is_served, matches
+    from .._workflows.conversations import LONGEST_RUN, Search, is_served
     from .views import print_table
 
     catalog = project().catalog(None if remote is None else need_remote(remote), with_store=remote is None)
@@ -81,15 +81,12 @@ def conversations(
     for group in (served, *([run] for run in runs if run not in served)):
         search = Search(catalog, roles, gap, follows=group is served)
         steps = [
-            step
-            for run in group
-            for step in (matches(run, search.add(run), grep) if grep else search.add(run))
-        ]
-        steps = [
             one
-            for one in steps
+            for run in group
+            for one in search.add(run)
             if (not since or one.end[0] >= since.timestamp())
             and (not until or one.start[0] <= until.timestamp())
+            and (not grep or has_phrase(run, one.step, grep))
         ]
         grouping = search.around(steps)
         for step in steps:

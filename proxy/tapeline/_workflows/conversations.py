@@ -29,16 +29,10 @@ def is_served(info: RunInfo) -> bool:
     return bool(info.named_by and not info.extract_of)
 
 
-def matches(run: Run, steps: Iterable[Clues], wanted: str) -> list[Clues]:
-    phrase = f" {text.phrase(wanted)} "
-    return [one for one in steps if phrase in text.all_text(run, one.step)]
-
-
 def runs_with(catalog: Catalog, infos: Sequence[RunInfo], wanted: str) -> list[RunInfo]:
     catalog.infos(min((one.started for one in infos), default=None))
     likely = map(catalog.load, catalog.holding(infos, lambda _: [text.words(wanted)]))
-    phrase = f" {text.phrase(wanted)} "
-    return [run.info for run in likely if any(phrase in text.all_text(run, step) for step in run.steps)]
+    return [run.info for run in likely if any(text.has_phrase(run, step, wanted) for step in run.steps)]
 
 
 class Search:
@@ -110,7 +104,7 @@ def _was_open_beside(info: RunInfo, conversation: Conversation) -> bool:
     is_by_address = info.named_by in ("address", "user")
     return any(
         # A statement has no trace id, and so is in another run than the calls that have one.
-        ((info.origin or info.id) == one.program or (is_by_address and one.run.info.named_by == "trace"))
+        (info.program == one.program or (is_by_address and one.run.info.named_by == "trace"))
         and _overlaps(info, one.start[0] - AFTERMATH, one.end[0] + AFTERMATH)
         for one in conversation.steps
     )
