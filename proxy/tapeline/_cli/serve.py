@@ -1,6 +1,5 @@
 """`serve record`, `serve replay` and `serve verdict`."""
 
-import dataclasses
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import reduce
@@ -19,7 +18,6 @@ from .wrappers import forward, inbound_option, order_option, speed_option
 
 if TYPE_CHECKING:
     from tapeline_addons._policy.bases import Upstream
-    from tapeline_addons._protocols.databases import Server
     from tapeline_addons._settings import OnFailure, Order
 
     from .._network.sockets import Address
@@ -102,15 +100,7 @@ def _server_options[F: Callable[..., Any]](command: F) -> F:
 
 
 def _options(
-    mode: str,
-    listen: "Address",
-    admin: "Address | None",
-    bases: "tuple[tuple[Address, Upstream], ...]",
-    forwards: "tuple[tuple[Address, Server], ...]",
-    users: Path | None,
-    ca: Path | None,
-    ca_key: Path | None,
-    bundle: Path | None,
+    mode: str, users: Path | None, ca: Path | None, ca_key: Path | None, **as_given: Any
 ) -> "Options":
     from .._serve.credentials import load_users
     from .._serve.roots import given_root, kept_root
@@ -119,7 +109,7 @@ def _options(
     if ca_key and not ca:
         raise click.UsageError("--ca-key goes with --ca")
     root = given_root(ca, ca_key or ca) if ca else kept_root(project().store_folder, mode)
-    return Options(listen, admin, bases, forwards, load_users(users), root, project().store_folder, bundle)
+    return Options(users=load_users(users), root=root, store=project().store_folder, **as_given)
 
 
 @click.group()
@@ -152,7 +142,6 @@ def serve() -> None:
 @click.option("--enforce-trust", is_flag=True, help="Refuse the writes of agents that are read-only.")
 @click.option("--gc", "collects", is_flag=True, help="Delete the store's expired runs, now and every hour.")
 def record(
-    inbound: "tuple[tuple[Address, Address], ...]",
     remote: str | None,
     idle: float | None,
     on_store_failure: "OnFailure | None",
@@ -173,9 +162,11 @@ def record(
     from .._serve.credentials import load_variables
     from .._serve.logs import warn
     from .._serve.recording import Recording
+    from .._serve.runs import OpenRuns
+    from .._serve.shipper import Shipper
+    from .._serve.site import Site
 
     settings, options = project().load_settings(), _options("record", **where)
-    options = dataclasses.replace(options, inbound=inbound)
     flags = {"idle": idle, "on_store_failure": on_store_failure}
     settings = replace(
         settings, serve=replace(settings.serve, **{name: one for name, one in flags.items() if one})
@@ -193,16 +184,10 @@ def record(
 
     async def main() -> None:
         with ExitStack() as stack:
-            recording = Recording(
-                stack,
-                options,
-                store,
-                settings,
-                keys,
-                archive,
-                enforces_trust=enforce_trust,
-                collects=collects,
-            )
+            site = Site(stack, options, "record")
+            shipper = Shipper(store, archive, settings, site.metrics, collects=collects)
+            runs = OpenRuns(site, shipper, store, settings, keys)
+            recording = Recording(site, runs, enforces_trust=enforce_trust)
             masker = Masker(settings.mask, variables=variables)
             if plain := [name for name, value in variables.items() if masker.text(value) == value]:
                 warn("not_masked", variables=" ".join(plain))
@@ -221,23 +206,19 @@ def replay(references: tuple[str, ...], order: "Order | None", speed: float | No
     import asyncio
 
     from .._project.keys import replay_secrets
+    from .._serve.positions import Positions
     from .._serve.replaying import Replaying
+    from .._serve.site import Site
 
     runs = {
         run.info.id: (run, replay_secrets(project().store_folder, run))
         for run in (project().load_run(one, whole=True) for one in references)
     }
+    options, settings = _options("replay", **where), project().load_settings()
     with ExitStack() as stack:
-        asyncio.run(
-            Replaying(
-                stack,
-                _options("replay", **where),
-                list(runs.values()),
-                project().load_settings(),
-                order,
-                speed,
-            ).run()
-        )
+        site = Site(stack, options, "replay")
+        positions = Positions(list(runs.values()), settings, site.metrics, order, speed)
+        asyncio.run(Replaying(site, positions).run())
 
 
 @serve.command()

@@ -1,12 +1,11 @@
 """The mitmproxy addon for one client connection of `serve record`: who it is, and what it may send where."""
 
 import asyncio
-from dataclasses import dataclass
 
 from prometheus_client import Counter
 
 from tapeline_addons._policy.bases import Upstream
-from tapeline_addons._policy.callers import Caller, Login, Users, run_key, split_login
+from tapeline_addons._policy.callers import Caller, Login, run_key, split_login
 from tapeline_addons._protocols import local
 from tapeline_addons._protocols.endpoints import Endpoints, Target
 from tapeline_addons._protocols.refusal import LOGIN_REQUIRED, RefusalKind
@@ -33,24 +32,26 @@ from .failures import UpstreamFailures
 from .guard import Permits, Reach
 from .logs import warn
 from .runs import OpenRuns
+from .site import Site
 
-OUTCOMES = "recorded unrecorded lost record_failed denied read_only unauthorized"
+_OUTCOMES = "recorded unrecorded lost record_failed denied read_only unauthorized"
 
 
-@dataclass(frozen=True)
 class AdmissionRules:
     """The users, rules and open runs that every connection's `Admission` shares."""
 
-    port: int
-    users: Users
-    runs: OpenRuns
-    parents: Parents
-    reach: Reach
-    permits: Permits | None
-    denied: Endpoints
-    unrecorded: Endpoints
-    requests: Counter
-    unreachable: UpstreamFailures
+    def __init__(self, site: Site, runs: OpenRuns, *, enforces_trust: bool) -> None:
+        self.port = site.address.port
+        self.users = site.users
+        self.runs = runs
+        self.parents = Parents(self.port)
+        self.reach = Reach(site.ports, runs.settings)
+        self.permits = Permits(runs.store.folder, runs.settings) if enforces_trust else None
+        self.denied = Endpoints.widely(runs.settings.serve.deny)
+        self.unrecorded = Endpoints.widely(runs.settings.serve.unrecorded)
+        self.unreachable = UpstreamFailures(site.metrics)
+        meaning = "Requests, by what became of them."
+        self.requests = site.metrics.counter("requests", meaning, "outcome", _OUTCOMES)
 
 
 class Admission(Routing):

@@ -20,7 +20,8 @@ _said: TTLCache[object, bool] = TTLCache(1000, 60)
 
 
 def log(event: str, level: int = logging.INFO, **fields: object) -> None:
-    _OURS.log(level, event, extra={"fields": {name: value for name, value in fields.items() if value != ""}})
+    given = {name: value for name, value in fields.items() if value != ""}
+    _OURS.log(level, event, extra={"fields": {"event": event, **given}})
 
 
 def warn(event: str, **fields: object) -> None:
@@ -43,14 +44,10 @@ class _Lines(QueueHandler):
 
     def format(self, record: logging.LogRecord) -> str:
         time = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
-        ours = (
-            {"event": record.msg, **fields}
-            if (fields := getattr(record, "fields", None)) is not None
-            else None
-        )
         error = record.exc_info and record.exc_info[1]
         theirs = {"event": "library_error", "library": record.name, "cause": cause(error) if error else ""}
-        return json.dumps({"time": time, "level": record.levelname.lower(), **(ours or theirs)}, default=str)
+        fields = getattr(record, "fields", theirs)
+        return json.dumps({"time": time, "level": record.levelname.lower(), **fields}, default=str)
 
     def enqueue(self, record: logging.LogRecord) -> None:
         with suppress(queue.Full):  # a reader that has stopped must not stop the proxy

@@ -1,22 +1,15 @@
 """`serve record`."""
 
 import asyncio
-import socket
 from collections.abc import Callable
-from contextlib import ExitStack
 from functools import partial
 from time import monotonic
 
-from tapeline_addons._capture.new_run import Keys
 from tapeline_addons._policy.bases import Upstream
 from tapeline_addons._policy.callers import run_key
 from tapeline_addons._protocols.databases import Server
-from tapeline_addons._protocols.endpoints import Endpoints
-from tapeline_addons._settings import Settings
-from tapeline_store._lmdb.store import Store
-from tapeline_store._remote.archive import Archive
 
-from .._network.sockets import Address, Client, address_of
+from .._network.sockets import Address, Client
 from .._program.settling.turns import Turns
 from .._record import direct, statements
 from .._record.mitm.addon import RecordAddon
@@ -24,15 +17,11 @@ from .._record.mitm.connection import ClientConnection
 from .._record.mitm.engine import Engine
 from .._record.mitm.inbound import Inbound
 from .._record.mitm.steps import Running, Steps
-from .._record.parent import Parents
 from .._record.stdio import FIRST_LINE, Stdio
-from .admission import OUTCOMES, Admission, AdmissionRules, Counting
-from .failures import UpstreamFailures
-from .guard import Permits, Reach
+from .admission import Admission, AdmissionRules, Counting
 from .logs import cause, log, warn
 from .runs import OpenRuns
-from .shipper import Shipper
-from .site import Options, Site
+from .site import Site
 
 #: Seconds within which a client must log in, where that is required.
 _TIME_TO_LOG_IN = 30
@@ -45,37 +34,11 @@ _TRUST_INTERVAL = 1
 class Recording:
     """The `serve record` server: accepts clients, records their runs, and drains when stopped."""
 
-    def __init__(
-        self,
-        stack: ExitStack,
-        options: Options,
-        store: Store,
-        settings: Settings,
-        keys: Keys,
-        archive: Archive | None,
-        *,
-        enforces_trust: bool,
-        collects: bool,
-    ) -> None:
-        self._site = site = Site(stack, options, "record")
-        self._settings = settings.serve
-        self._shipper = Shipper(store, archive, settings, site.metrics, collects=collects)
-        urls = {address_of(listener).port: server.url for listener, server in site.forwarded}
-        service = f"{socket.gethostname()}:{options.inbound[0][1].port}" if options.inbound else ""
-        self._runs = OpenRuns(store, settings, keys, site.metrics, self._shipper, urls, service)
-        self._unreachable = UpstreamFailures(site.metrics)
-        self._policy = AdmissionRules(
-            site.address.port,
-            site.users,
-            self._runs,
-            Parents(site.address.port),
-            Reach(site.ports, settings),
-            Permits(store.folder, settings) if enforces_trust else None,
-            Endpoints.widely(settings.serve.deny),
-            Endpoints.widely(settings.serve.unrecorded),
-            site.metrics.counter("requests", "Requests, by what became of them.", "outcome", OUTCOMES),
-            self._unreachable,
-        )
+    def __init__(self, site: Site, runs: OpenRuns, *, enforces_trust: bool) -> None:
+        self._site = site
+        self._runs = runs
+        self._settings = runs.settings.serve
+        self._policy = AdmissionRules(site, runs, enforces_trust=enforces_trust)
         self._engine = Engine(
             site.authority,
             Turns(),
@@ -88,7 +51,7 @@ class Recording:
             site.authority,
             self._engine.shared.warn,
             permits.bars_writes if permits else None,
-            self._unreachable,
+            self._policy.unreachable,
         )
         self._callers: dict[Inbound, asyncio.StreamWriter] = {}
         self._relays: dict[statements.Statements, asyncio.StreamWriter] = {}
@@ -106,7 +69,7 @@ class Recording:
             await self._engine.listen(listener, partial(self._forwarded, server))
         for listener, service in site.inbound:
             await self._engine.listen(listener, partial(self._called, service))
-        self._shipper.start()
+        runs.shipper.start()
         async with site.running(self._unready), asyncio.TaskGroup() as tasks:
             tending = [tasks.create_task(work) for work in (runs.tend(), self._check_trust())]
             await site.stopping.wait()
@@ -123,8 +86,8 @@ class Recording:
             for task in tending:
                 task.cancel()
             await runs.close()
-            self._shipper.finish()
-            await self._until(lambda: self._shipper.is_done, max(deadline, monotonic() + _LEAST_TIME_TO_SHIP))
+            runs.shipper.finish()
+            await self._until(lambda: runs.shipper.is_done, max(deadline, monotonic() + _LEAST_TIME_TO_SHIP))
 
     def _drain_callers(self) -> bool:
         for caller, writer in self._callers.items():
@@ -160,7 +123,8 @@ class Recording:
     async def _called(self, service: Address, client: Client) -> None:
         if self._site.stopping.is_set():
             return
-        self._callers[caller := Inbound(self._engine.shared, service, self._unreachable)] = client.writer
+        caller = Inbound(self._engine.shared, service, self._policy.unreachable)
+        self._callers[caller] = client.writer
         try:
             addons = RecordAddon(lambda _: self._runs.of_the_service()), Counting(self._policy.requests)
             await caller.serve(client, addons)

@@ -1,8 +1,6 @@
 """`serve replay`. Like `_replay`, it holds no code that can dial out."""
 
 import asyncio
-from collections.abc import Sequence
-from contextlib import ExitStack
 from functools import partial
 from itertools import count
 
@@ -12,14 +10,11 @@ from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route
 
-from tapeline_addons._matching.masks import Secrets
 from tapeline_addons._policy.bases import Upstream
 from tapeline_addons._policy.callers import Caller, Login, Users, as_run_name, run_key, split_login
 from tapeline_addons._protocols.call import Call
 from tapeline_addons._protocols.databases import Server
-from tapeline_addons._settings import Order, Settings
 from tapeline_store._events import Headers, header, to_wire, with_header
-from tapeline_store._run import Run
 
 from .._network.sockets import BACKLOG
 from .._network.web import names_loopback
@@ -28,7 +23,7 @@ from .._replay.outlet import Line, Outlet
 from .._replay.server.connection import Connection, Shared, pairs
 from .logs import cause, warn
 from .positions import Positions
-from .site import Options, Site
+from .site import Site
 
 
 class _Visit:
@@ -102,17 +97,9 @@ class _Connection(Connection):
 class Replaying:
     """The `serve replay` server: answers clients from recorded runs, and serves their verdicts."""
 
-    def __init__(
-        self,
-        stack: ExitStack,
-        options: Options,
-        runs: Sequence[tuple[Run, Secrets]],
-        settings: Settings,
-        order: Order | None,
-        speed: float | None,
-    ) -> None:
-        self._site = Site(stack, options, "replay")
-        self._positions = Positions(runs, settings, self._site.metrics, order, speed)
+    def __init__(self, site: Site, positions: Positions) -> None:
+        self._site = site
+        self._positions = positions
         self._open: set[Connection] = set()
         self._numbers = count(1)
 

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import os
+import socket
 from concurrent.futures import Future
 from functools import partial
 from time import monotonic
@@ -22,12 +23,13 @@ from tapeline_store._errors import StoreError
 from tapeline_store._lmdb.store import Store
 from tapeline_store._run import RunInfo, now
 
+from .._network.sockets import address_of
 from .._program import surroundings
 from .._record.recorder import RunRecorder
 from .._record.workers import WORKERS
 from .logs import cause, log
-from .metrics import Metrics
 from .shipper import Shipper
+from .site import Site
 
 #: With more runs than this open, those that have been idle longest are closed early.
 MOST_OPEN = 2000
@@ -89,20 +91,12 @@ class _ServedRecorder(RunRecorder):
 class OpenRuns:
     """The runs that `serve record` is writing: finds each request's run, and closes idle or full ones."""
 
-    def __init__(
-        self,
-        store: Store,
-        settings: Settings,
-        keys: Keys,
-        metrics: Metrics,
-        shipper: Shipper,
-        forwards: dict[int, str],
-        service: str = "",
-    ) -> None:
-        """With the name of a `service`, all traffic is that service's, and goes into one run."""
+    def __init__(self, site: Site, shipper: Shipper, store: Store, settings: Settings, keys: Keys) -> None:
+        """If the site stands in front of a service, all traffic is that service's, and goes into one run."""
+        service = f"{socket.gethostname()}:{site.inbound[0][1].port}" if site.inbound else ""
         self._service = RunKey("service", service) if service else None
         self._last_of_the_service: _ServedRecorder | None = None
-        self._forwards = forwards
+        self._forwards = {address_of(listener).port: server.url for listener, server in site.forwarded}
         self.store = store
         self.settings = settings
         self.retention = Retention(settings.retention)
@@ -115,6 +109,7 @@ class OpenRuns:
         self._learned: LRUCache[str, MaskRules] = LRUCache(MOST_OPEN)
         #: When the store was last looked at, and the seconds that counted against its commit by then.
         self._looked_at, self._charged = monotonic(), 0.0
+        metrics = site.metrics
         self.waits = metrics.seconds("store_wait", "How long requests waited to be on disk.")
         self._failures = metrics.counter("record_failures", "Runs of which something could not be recorded.")
         self._closed = metrics.counter("runs_closed", "Runs closed, by state.", "state", "closed incomplete")
@@ -164,7 +159,7 @@ class OpenRuns:
             forwards=self._forwards,
             keep=self.settings.retention.keep,
             continues=before.writer.info.id if before else "",
-            origin=(earlier.writer.info.origin or earlier.writer.info.id) if earlier else "",
+            origin=earlier.writer.info.program if earlier else "",
             # A service's run never ends, and one incident must not keep all that follows it.
             tier=before.writer.info.tier if before and not self._service else "routine",
         )
