@@ -119,6 +119,16 @@ def reset(transport: asyncio.WriteTransport) -> None:
     transport.abort()
 
 
+async def readable(descriptor: int) -> None:
+    """Returns once there is something to read, and reads nothing."""
+    loop, ready = asyncio.get_running_loop(), asyncio.Event()
+    loop.add_reader(descriptor, ready.set)
+    try:
+        await ready.wait()
+    finally:
+        loop.remove_reader(descriptor)
+
+
 def allow_many_files() -> None:
     """Raises the limit on open files: it is usually 1,024, and a connection takes up to two."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)

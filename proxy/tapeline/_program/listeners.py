@@ -68,9 +68,7 @@ class OwnServers:
             with suppress(psutil.Error):
                 for one in psutil.Process(pid).net_connections("tcp"):
                     if one.raddr or one.status == "LISTEN":
-                        yield _Socket(
-                            (one.laddr[0], one.laddr[1]), (one.raddr[0], one.raddr[1]) if one.raddr else None
-                        )
+                        yield _Socket(one.laddr, one.raddr or None)
 
 
 def _in_namespace(pid: int) -> Iterator[_Socket]:

@@ -57,11 +57,9 @@ class Relay:
         reader, writer = await self._connect(host, port)
 
         async def send() -> None:
-            try:
+            with closing(writer):
                 while data := await incoming.read(_READ_SIZE):
                     writer.write(data)
-            finally:
-                writer.close()
 
         sending = asyncio.create_task(send())
         try:

@@ -67,11 +67,7 @@ class Seal:
         #: Set where the filter also announces the calls of a shifted clock. A process has only one listener.
         self.clock: ShiftedClock | None = None
         self._sockets = sockets
-        self._child = stage.child
-        self._port = stage.port
-        self._servers = stage.servers
-        self._forwards = stage.forwards
-        self._processes = stage.processes
+        self._stage = stage
         self._policy = policy
         self._names = _hosts_file()
         self._addresses: dict[str, str] = {}
@@ -93,11 +89,11 @@ class Seal:
                 fail(error)
 
         loop = asyncio.get_running_loop()
-        resolver = stack.enter_context(self._child.socket(socket.AF_INET, socket.SOCK_DGRAM))
+        resolver = stack.enter_context(self._stage.child.socket(socket.AF_INET, socket.SOCK_DGRAM))
         resolver.bind((RESOLVER, 53))
         resolver.setblocking(False)
         loop.add_reader(resolver, guarded, lambda: self._look_up(resolver))
-        if (notices := self._child.notices) is not None:
+        if (notices := self._stage.child.notices) is not None:
             loop.add_reader(notices, guarded, lambda: self._take(notices))
 
     def _look_up(self, resolver: socket.socket) -> None:
@@ -172,21 +168,21 @@ class Seal:
             return None
         ip = ipaddress.ip_address(address[4:8] if family == socket.AF_INET else address[8:24])
         host = str(getattr(ip, "ipv4_mapped", None) or ip)
-        if (host, port) == (LOOPBACK, self._port):
+        if (host, port) == (LOOPBACK, self._stage.port):
             return None
         with _borrow(thread, descriptor) as theirs:
-            if theirs.type != socket.SOCK_STREAM or self._servers.address(host, port):
+            if theirs.type != socket.SOCK_STREAM or self._stage.servers.address(host, port):
                 return None
             names = [host, *self._names.get(host, []), *(["localhost"] if is_loopback(host) else [])]
-            process = partial(self._processes.name, _process_of(thread))
-            if is_loopback(host) and port in self._forwards:
-                destination = Destination.of(self._forwards[port], process)
+            process = partial(self._stage.processes.name, _process_of(thread))
+            if is_loopback(host) and port in self._stage.forwards:
+                destination = Destination.of(self._stage.forwards[port], process)
             elif name := self._policy.accepts(list(dict.fromkeys(names)), port):
                 destination = Destination(name, port, process)
             else:
                 return errno.ECONNREFUSED
             error = theirs.connect_ex(
-                (LOOPBACK if family == socket.AF_INET else f"::ffff:{LOOPBACK}", self._port)
+                (LOOPBACK if family == socket.AF_INET else f"::ffff:{LOOPBACK}", self._stage.port)
             )
             if error in (0, errno.EINPROGRESS):
                 self._caught[theirs.getsockname()[1]] = destination
@@ -195,13 +191,13 @@ class Seal:
     def _stand_in(self, thread: int, descriptor: int, server: Server) -> int:
         """Connects the program's Unix socket to one of ours, whose name is only in the namespace."""
         with (
-            self._child.socket(socket.AF_UNIX, socket.SOCK_STREAM) as door,
+            self._stage.child.socket(socket.AF_UNIX, socket.SOCK_STREAM) as door,
             _borrow(thread, descriptor) as theirs,
         ):
             door.bind("")
             door.listen()
             if not (error := theirs.connect_ex(door.getsockname())):
-                process = partial(self._processes.name, _process_of(thread))
+                process = partial(self._stage.processes.name, _process_of(thread))
                 self._adopt(door.accept()[0], Destination.of(server, process))
             return error
 

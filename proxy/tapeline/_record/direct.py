@@ -5,7 +5,7 @@ import socket
 from collections.abc import Callable
 from contextlib import closing, suppress
 
-from .._network.sockets import LOOPBACK, Client, listen, port_of
+from .._network.sockets import LOOPBACK, Client, listen, port_of, readable
 from .statements import Shared, secure
 
 _READ_SIZE = 2**16
@@ -20,13 +20,8 @@ async def first_words(client: Client, shared: Shared) -> bytes:
     transport = client.writer.transport
     assert isinstance(transport, asyncio.Transport)
     transport.pause_reading()  # TLS cannot begin with bytes that the reader has taken
-    loop, readable = asyncio.get_running_loop(), asyncio.Event()
     with transport.get_extra_info("socket").dup() as copy:
-        loop.add_reader(copy, readable.set)
-        try:
-            await readable.wait()
-        finally:
-            loop.remove_reader(copy)
+        await readable(copy.fileno())
         is_tls = copy.recv(1, socket.MSG_PEEK) == _TLS_HANDSHAKE
     if is_tls:
         await secure(client.writer, shared, LOOPBACK)

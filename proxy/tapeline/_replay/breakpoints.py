@@ -10,6 +10,7 @@ from tapeline_store._errors import TapelineError
 from tapeline_store._events import Chunk, End, Head
 from tapeline_store._run import Run, Step
 
+from .._network.sockets import readable
 from .._terminal import inert
 
 _MOST_SHOWN = 2000
@@ -67,12 +68,7 @@ class Breakpoints:
 
     async def _ask(self) -> str:
         self._write(_PROMPT)
-        loop, typed = asyncio.get_running_loop(), asyncio.Event()
-        loop.add_reader(self._terminal, typed.set)
-        try:
-            await typed.wait()
-        finally:
-            loop.remove_reader(self._terminal)
+        await readable(self._terminal)
         return (os.read(self._terminal, 1024) or b"continue").decode(errors="replace").strip().lower()
 
     def _write(self, text: str) -> None:

@@ -1,7 +1,6 @@
 """What is left of a throwaway world when its program has ended."""
 
 import json
-import os
 import shutil
 from pathlib import Path
 from typing import NamedTuple
@@ -48,7 +47,7 @@ def keep(layers: int, folder: Path) -> None:
                 for path in (parent / file for file in files):
                     if (path.is_symlink() or path.is_file()) and path.lstat().st_ctime_ns > started:
                         copy = folder / name / path.relative_to(written)
-                        os.makedirs(copy.parent, exist_ok=True)
+                        copy.parent.mkdir(parents=True, exist_ok=True)
                         shutil.copy2(path, copy, follow_symlinks=False)
     except OSError as error:
         raise TapelineError(f"cannot keep the replay's files in {folder}: {error.strerror}") from None

@@ -115,7 +115,7 @@ class Connection(Wire):
         elif self._tunnel and not self._request and data.startswith(b"PRI * HTTP/2"):
             from .http2 import Http2
 
-            http2 = Http2(self, partial(self._call, self._tunnel), partial(self._refuse, _TOO_LARGE))
+            http2 = Http2(self, partial(self._ask, self._tunnel), partial(self._refuse, _TOO_LARGE))
             self._switched, self._on_close = http2.received, http2.closed
             http2.received(data)
         elif self._tunnel and not self._request and (server := self._database(self._tunnel, data)):
@@ -234,12 +234,7 @@ class Connection(Wire):
             socket = WebSocket(self, response, header(headers, "sec-websocket-key"), self._switch)
             self._on_close, socket.on_message = self._ask(origin, method, path, headers, body, socket)
         else:
-            self._on_close = self._call(origin, method, path, headers, body, response)
-
-    def _call(
-        self, origin: Origin, method: str, path: str, headers: Headers, body: bytes, outlet: Outlet
-    ) -> Callable[[], object]:
-        return self._ask(origin, method, path, headers, body, outlet).left
+            self._on_close = self._ask(origin, method, path, headers, body, response).left
 
     def _ask(
         self, origin: Origin, method: str, path: str, headers: Headers, body: bytes, outlet: Outlet
@@ -314,15 +309,13 @@ class Connection(Wire):
 
     def _start(self, relaying: Coroutine[Any, Any, None], last: bool = False) -> None:
         async def run() -> None:
-            finished = False
-            with suppress(
-                OSError, h11.ProtocolError
-            ):  # the program's server broke off, as its client will see
+            # The program's server may break off, as its client will then see.
+            with suppress(OSError, h11.ProtocolError):
                 await relaying
-                finished = True
-            if last or not finished:
-                self.then(self.close)
-                self.flush()
+                if not last:
+                    return
+            self.then(self.close)
+            self.flush()
 
         self._task = asyncio.create_task(run())
 

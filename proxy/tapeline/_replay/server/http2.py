@@ -16,7 +16,7 @@ from tapeline_addons._matching.answer import has_body
 from tapeline_store._events import Form, Headers, header, to_wire, without
 from tapeline_store._limits import MAX_BODY, MAX_HEAD
 
-from ..outlet import Outlet
+from ..outlet import Line, Outlet
 from .wire import Wire
 
 _HTTP1_ONLY = ("connection", "keep-alive", "proxy-connection", "transfer-encoding", "upgrade", "te")
@@ -24,8 +24,8 @@ _WINDOW = 2**24
 #: With h2's own limit of 100, a client would hold back streams that the first answer may be waiting for.
 _SETTINGS = {SettingCodes.MAX_CONCURRENT_STREAMS: 2**16, SettingCodes.MAX_HEADER_LIST_SIZE: MAX_HEAD}
 
-#: Takes a request's method, path, headers and body. Returns what to call if the client gives it up.
-type Handler = Callable[[str, str, Headers, bytes, Outlet], Callable[[], object]]
+#: Takes a request's method, path, headers and body.
+type Handler = Callable[[str, str, Headers, bytes, Outlet], Line]
 
 
 class Http2:
@@ -56,7 +56,7 @@ class Http2:
 
     def closed(self) -> None:
         while self._streams:
-            self._streams.popitem()[1].left()
+            self._streams.popitem()[1].line.left()
 
     def flush(self) -> None:
         self.wire.send(self._frames())
@@ -87,11 +87,11 @@ class Http2:
                 self._too_large(stream)
         elif isinstance(event, events.StreamEnded) and stream.body is not None:
             headers = tuple(pair for pair in stream.request if not pair[0].startswith(":"))
-            stream.left = self._handler(
+            stream.line = self._handler(
                 stream.method, header(stream.request, ":path"), headers, bytes(stream.body), stream
             )
         elif isinstance(event, events.StreamReset):
-            self._streams.pop(number).left()
+            self._streams.pop(number).line.left()
 
 
 class _Stream:
@@ -104,7 +104,7 @@ class _Stream:
         self.declared = int(length) if (length := header(request, "content-length")).isdecimal() else 0
         #: None once it has been refused.
         self.body: bytearray | None = bytearray()
-        self.left: Callable[[], object] = lambda: None
+        self.line = Line()
         self.done = False
         self.flush = connection.flush
         self._h2 = connection.h2

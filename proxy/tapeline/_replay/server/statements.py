@@ -42,8 +42,8 @@ class Statements:
         secure: Callable[[], None],
     ) -> None:
         """`secure` makes the connection ready for TLS."""
-        self._wire = wire
-        self._dialogue = dialogue
+        self.wire = wire
+        self.dialogue = dialogue
         self._ask = ask
         self._expects = expects
         self._unreadable = unreadable
@@ -56,20 +56,20 @@ class Statements:
     def received(self, data: bytes) -> None:
         if not self._has_begun and data in (SSL_REQUEST, GSS_REQUEST):
             # libpq tries a failed login again without TLS, so it must be offered only where it was.
-            is_offered = data == SSL_REQUEST and not self._expects(self._dialogue.call(NO_TLS, {}))
-            self._wire.send([b"S" if is_offered else b"N"])
+            is_offered = data == SSL_REQUEST and not self._expects(self.dialogue.call(NO_TLS, {}))
+            self.wire.send([b"S" if is_offered else b"N"])
             self._secure()
         elif not self._is_over:
             self._has_begun = True
             try:
-                operations = self._dialogue.operations(data)
+                operations = self.dialogue.operations(data)
                 self._waiting.extend(
-                    one for one in operations if one.is_answered or self._dialogue.is_goodbye(one)
+                    one for one in operations if one.is_answered or self.dialogue.is_goodbye(one)
                 )
             except ProtocolError as error:
                 self._give_up(error)
             self._take_next()
-        self._wire.flush()
+        self.wire.flush()
 
     def closed(self) -> None:
         """What the client sent before it left still counts as asked, as it did for the recorder."""
@@ -79,23 +79,23 @@ class Statements:
         while self._waiting and not was_over:
             if not (operation := self._waiting.popleft()).is_answered:
                 break
-            call, assumed = self._dialogue.begin(operation)
+            call, assumed = self.dialogue.begin(operation)
             if assumed is None:
-                self._ask(call, self._answer(operation)).left()
+                self._ask(call, _Answer(self, operation)).left()
 
     def _take_next(self) -> None:
         if self._is_busy or self._is_over or not self._waiting:
             return
         self._is_busy, operation = True, self._waiting.popleft()
         if not operation.is_answered:  # asyncpg waits for the server to hang up
-            self._wire.then(self._wire.close)
+            self.wire.then(self.wire.close)
             return
         try:
-            call, assumed = self._dialogue.begin(operation)
+            call, assumed = self.dialogue.begin(operation)
         except ProtocolError as error:
             self._give_up(error)
             return
-        answer = self._answer(operation)
+        answer = _Answer(self, operation)
         if assumed is None:
             self._request(call, answer)
         elif self._expects(call):
@@ -110,17 +110,14 @@ class Statements:
         if answer in self._open:
             self._open[answer] = line
 
-    def _answer(self, operation: Operation | None) -> "_Answer":
-        return _Answer(self._wire, self._dialogue, operation, self._ended)
-
-    def _ended(self, answer: "_Answer", was_cut: bool) -> None:
+    def ended(self, answer: "_Answer", was_cut: bool) -> None:
         self._open.pop(answer, None)
-        if was_cut or (answer.operation and self._dialogue.has_ended(answer.operation)):
+        if was_cut or (answer.operation and self.dialogue.has_ended(answer.operation)):
             self._is_over = True
-            self._wire.close()
+            self.wire.close()
             return
-        while len(self._open) < _MOST_AWAITED and (push := self._dialogue.push()) and self._expects(push):
-            self._request(push, waiting := self._answer(None))
+        while len(self._open) < _MOST_AWAITED and (push := self.dialogue.push()) and self._expects(push):
+            self._request(push, waiting := _Answer(self, None))
             if waiting.is_refusal:
                 break
         if answer.operation:
@@ -129,26 +126,20 @@ class Statements:
 
     def _give_up(self, error: ProtocolError) -> None:
         self._is_over = True
-        self._wire.send([self._dialogue.farewell(f"Tapeline: {self._unreadable(str(error))}")])
-        self._wire.then(self._wire.close)
+        self.wire.send([self.dialogue.farewell(f"Tapeline: {self._unreadable(str(error))}")])
+        self.wire.then(self.wire.close)
 
 
 class _Answer:
     """The outlet for one statement, or for one push. Lines are encoded only as the client takes them."""
 
-    def __init__(
-        self,
-        wire: Wire,
-        dialogue: Dialogue[Any],
-        operation: Operation | None,
-        ended: "Callable[[_Answer, bool], None]",
-    ) -> None:
+    def __init__(self, connection: Statements, operation: Operation | None) -> None:
         self.operation = operation
         #: It is in Tapeline's own voice, which speaks HTTP, and so becomes the protocol's error.
         self.is_refusal = False
-        self._wire = wire
-        self._dialogue = dialogue
-        self._ended = partial(ended, self)
+        self._wire = connection.wire
+        self._dialogue = connection.dialogue
+        self._ended = partial(connection.ended, self)
 
     def head(self, status: int, reason: str, headers: Headers) -> None:
         self.is_refusal = header(headers, "content-type") != MEDIA_TYPE
