@@ -58,6 +58,15 @@ def write_file(path: Path, parts: Iterable[bytes]) -> None:
         raise TapelineError(f"cannot write {path}: {error.strerror}") from None
 
 
+def sync(path: Path) -> None:
+    """Puts a file, or a folder's entries, on disk."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
 def has_content(path: Path) -> bool:
     """Whether writing there would replace anything. A pipe, a device or an empty file has nothing to lose."""
     return path.is_file() and path.stat().st_size > 0

@@ -34,9 +34,7 @@ def import_(file: Path, name: str | None) -> None:
         run.info, name=name, state=state, id=new_id() if store.has(run.info.id) else run.info.id
     )
     store.add(run)
-    say(
-        f"imported {count(len(run.steps) + run.info.message_calls, 'step')} as run {run.info.id[:8]} ({name})"
-    )
+    say(f"imported {count(run.info.all_steps, 'step')} as run {run.info.id[:8]} ({name})")
 
 
 @click.command()

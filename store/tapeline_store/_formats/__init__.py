@@ -10,13 +10,7 @@ from .._errors import FormatError, TapelineError
 from .._files import read_file
 from .._limits import MAX_FILE, over
 from .._run import Run
-from . import tape
-
-
-def _read_har(text: str) -> Run | None:
-    from . import har
-
-    return har.read(text)
+from . import har, tape
 
 
 def _read_cassette(text: str) -> Run | None:
@@ -25,15 +19,9 @@ def _read_cassette(text: str) -> Run | None:
     return cassette.read(text)
 
 
-def _write_har(run: Run) -> Iterator[bytes]:
-    from . import har
-
-    return har.write(run)
-
-
 #: Tried in turn. A reader returns None for text that is not in its format.
-READERS: tuple[Callable[[str], Run | None], ...] = (tape.read, _read_har, _read_cassette)
-WRITERS: dict[str, Callable[[Run], Iterator[bytes]]] = {"tape": tape.write, "har": _write_har}
+READERS: tuple[Callable[[str], Run | None], ...] = (tape.read, har.read, _read_cassette)
+WRITERS: dict[str, Callable[[Run], Iterator[bytes]]] = {"tape": tape.write, "har": har.write}
 
 
 def load_tape(path: Path) -> Run:

@@ -3,7 +3,6 @@
 import base64
 from collections.abc import Iterator
 from datetime import timedelta
-from importlib.metadata import version
 from typing import Annotated
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
@@ -123,6 +122,8 @@ def _bytes(content: _Content) -> bytes:
 
 
 def write(run: Run) -> Iterator[bytes]:
+    from importlib.metadata import version  # slow to import
+
     creator = {"name": "Tapeline", "version": version("tapeline")}
     yield b'{"log": {"version": "1.2", "creator": %b, "entries": [\n' % msgspec.json.encode(creator)
     for place, step in enumerate(run.steps):

@@ -1,7 +1,6 @@
 """The tape: one run as text that a person can review. docs/formats.md gives the grammar."""
 
 import base64
-import binascii
 import hashlib
 import json
 import re
@@ -154,7 +153,7 @@ def read(text: str) -> Run | None:
                 )
                 entries.append(entry)
                 earlier, previous[kind] = previous.get(kind, []), entry.headers
-    except (ValueError, IndexError, RecursionError, msgspec.DecodeError, binascii.Error) as error:
+    except (ValueError, IndexError, RecursionError, msgspec.DecodeError) as error:
         raise FormatError(f"line {number} is malformed: {error}") from None
     return _build(info, entries, attached)
 

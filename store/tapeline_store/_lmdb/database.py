@@ -28,6 +28,9 @@ env.copyfd(os.open(os.devnull, os.O_WRONLY), compact=True)
 """
 
 
+type Entries = list[tuple[bytes, bytes]]
+
+
 def key(*numbers: int) -> bytes:
     """A key that sorts as its numbers do."""
     return struct.pack(f">{len(numbers)}Q", *numbers)
@@ -57,7 +60,7 @@ class Transaction:
         cursor.put(key(place), value, append=True)
         return place
 
-    def extend(self, table: str, entries: list[tuple[bytes, bytes]]) -> None:
+    def extend(self, table: str, entries: Entries) -> None:
         """Appends entries, which fills pages. Their keys must be in order, and after all the table's own."""
         self._txn.cursor(self._tables[table]).putmulti(entries, append=table != "meta")
 
@@ -113,10 +116,10 @@ class Database:
         for _ in range(2):
             self.write(lambda txn: txn.put("meta", b"format", txn.get("meta", b"format") or b""))
 
-    def batches(self, table: str, size: int) -> Iterator[list[tuple[bytes, bytes]]]:
+    def batches(self, table: str, size: int) -> Iterator[Entries]:
         """All of a table, with no transaction held between one batch and the next."""
 
-        def read(start: bytes, txn: Transaction) -> list[tuple[bytes, bytes]]:
+        def read(start: bytes, txn: Transaction) -> Entries:
             return list(islice(txn.scan(table, start=start), size))
 
         start = b""

@@ -18,7 +18,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from .._errors import StoreError, TapelineError
-from .._files import locked
+from .._files import locked, sync
 from .store import Store
 from .upkeep import compact, remove_files
 
@@ -81,8 +81,8 @@ def has_holes(folder: Path) -> bool:
 
 def _lead_to(copy: Path, folder: Path) -> None:
     """Makes `data.mdb` a link to the copy: steps 1 and 2 in the module's docstring."""
-    _sync(copy.parent)
-    _sync(copy.parent.parent)
+    sync(copy.parent)
+    sync(copy.parent.parent)
     (folder / _REFILL).hardlink_to(folder / _DATA)
     (folder / _LINK).symlink_to(copy)
     (folder / _LINK).replace(folder / _DATA)
@@ -92,14 +92,14 @@ def _refill(folder: Path) -> None:
     """Writes the copy over the old file's blocks: step 3 in the module's docstring."""
     data, refill = folder / _DATA, folder / _REFILL
     try:
-        _sync(folder)  # the link is on disk before the old file is spoiled
+        sync(folder)  # the link is on disk before the old file is spoiled
         with data.open("rb") as source, refill.open("r+b") as target:
             target.truncate(data.stat().st_size)
             shutil.copyfileobj(source, target)
             target.flush()
             os.fsync(target.fileno())
         refill.replace(data)
-        _sync(folder)
+        sync(folder)
     except OSError as error:
         raise StoreError(
             f"cannot move the store {folder} back from {data.resolve()}: {error.strerror}. Do not delete "
@@ -113,11 +113,3 @@ def _clean_up(folder: Path, scratch: Path | None) -> None:
             (folder / name).unlink(missing_ok=True)
         if scratch:
             shutil.rmtree(scratch, ignore_errors=True)
-
-
-def _sync(folder: Path) -> None:
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

@@ -15,11 +15,9 @@ from . import catalog
 from .blobs import StoredBodies, pack, put_parts, unpack
 from .catalog import Marker, Shipping
 from .committer import Committer
-from .database import Database, Transaction, key, number
+from .database import Database, Entries, Transaction, key, number
 from .records import BATCH, SPOOLED, Batch
 from .writer import RunWriter
-
-type _Entries = list[tuple[bytes, bytes]]
 
 
 class Store:
@@ -106,7 +104,7 @@ class Store:
         """Loads a run, by the same references as `info`. It may still be recording."""
         info = self.info(reference)
 
-        def read(txn: Transaction) -> tuple[_Entries, _Entries]:
+        def read(txn: Transaction) -> tuple[Entries, Entries]:
             place = key(self._place(txn, info.id))
             return list(txn.scan("events", place)), list(txn.scan("spool", place))
 
@@ -203,7 +201,7 @@ def _join(batches: list[Batch]) -> list[Event]:
     ]
 
 
-def _end_open_steps(events: list[Event], spool: _Entries, bodies: StoredBodies) -> None:
+def _end_open_steps(events: list[Event], spool: Entries, bodies: StoredBodies) -> None:
     """Give each step of a live or cut run an `open` end, with as much of its body as was kept."""
     ended = {event.step for event in events if isinstance(event, End)}
     unfinished: dict[int, tuple[list[int], bytearray]] = {

@@ -16,13 +16,11 @@ from .._errors import DiskFull, FormatError
 from .._events import Chunk, End, Head
 from . import catalog
 from .blobs import piece_numbers, unpack
-from .database import Database, Transaction, key, number
+from .database import Database, Entries, Transaction, key, number
 from .records import BATCH, SPOOLED
 
 #: Entries to a transaction. Recorders wait for one that writes.
 _BATCH = 500
-
-type _Entries = list[tuple[bytes, bytes]]
 
 
 class Sweep:
@@ -53,7 +51,7 @@ class Sweep:
                     freed += self._delete_as_room_allows(table, unused)
         return freed
 
-    def _delete_as_room_allows(self, table: str, entries: _Entries) -> int:
+    def _delete_as_room_allows(self, table: str, entries: Entries) -> int:
         freed = 0
         while some := entries[: self._at_once]:
             write = self._database.write if len(some) > 1 else self._database.write_even_if_full
@@ -68,7 +66,7 @@ class Sweep:
                 self._at_once = min(2 * self._at_once, _BATCH)
         return freed
 
-    def _delete(self, table: str, entries: _Entries, txn: Transaction) -> int:
+    def _delete(self, table: str, entries: Entries, txn: Transaction) -> int:
         self._find_runs(txn)
         for place in list(self._unread):
             self._read(place, None, txn)
@@ -82,7 +80,7 @@ class Sweep:
                 txn.delete("pieces", value)
         return size
 
-    def _unused(self, table: str, entries: _Entries) -> _Entries:
+    def _unused(self, table: str, entries: Entries) -> Entries:
         if table == "bodies":
             return [entry for entry in entries if entry[0] not in self._bodies]
         return [entry for entry in entries if number(entry[1]) not in self._pieces]
@@ -132,6 +130,6 @@ class Sweep:
             self._bodies.add(name)
 
 
-def _size(table: str, entries: _Entries, txn: Transaction) -> int:
+def _size(table: str, entries: Entries, txn: Transaction) -> int:
     pieces = (txn.get("pieces", value) or b"" for _, value in entries if table == "piece_ids")
     return sum(len(name) + len(value) for name, value in entries) + sum(map(len, pieces))

@@ -14,6 +14,7 @@ from obstore.exceptions import BaseError
 from obstore.store import LocalStore, ObjectStore, from_url
 
 from .._errors import StoreError
+from .._files import sync
 
 #: A URL's password and query may hold credentials.
 _PRIVATE = re.compile(r"(?<=://)[^/\s]*@|\?[^\s)]*")
@@ -44,7 +45,7 @@ class Bucket:
             obstore.put(self._uploads, path, content, max_concurrency=2)
             if self._folder:  # obstore does not sync, and the store's own copy may go next
                 for written in (self._folder / path, (self._folder / path).parent, self._folder):
-                    _sync(written)
+                    sync(written)
 
     def delete_drafts(self, before: datetime) -> None:
         """In a folder, obstore writes to NAME#1 first, and lists no such file."""
@@ -110,11 +111,3 @@ def _folder(url: str, *, create: bool) -> Path:
     if not folder.is_dir() and (":" in path or not (create and folder.parent.is_dir())):
         raise StoreError(f"there is no folder {url}. A bucket is named as s3://BUCKET/PREFIX.")
     return folder
-
-
-def _sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
