@@ -22,7 +22,7 @@ _WRAPPER = (
     rb"(?:&\w+|!!str)[ ]|\s*string\(\d+\)[ ])"
 )
 _PARTS = {b"q": QUOTE, b"any": QUOTE + b"'`", b"wrapper": _WRAPPER}
-_NAME_BYTES = bytes(byte for byte in range(128) if chr(byte).isalnum()) + b"_.-"
+NAME_BYTES = bytes(byte for byte in range(128) if chr(byte).isalnum()) + b"_.-"
 _LONGEST_NAME = 64
 _SHORT_VALUE, _LONGEST_VALUE = 256, 2**14
 
@@ -161,7 +161,7 @@ def _look(names: Names, text: bytes, at: int) -> Iterator[Hit]:
     if not (joint := JOINT.match(text, at)):
         return
     earliest = max(at - _LONGEST_NAME, 0)
-    start = earliest + len(text[earliest:at].rstrip(_NAME_BYTES))
+    start = earliest + len(text[earliest:at].rstrip(NAME_BYTES))
     name, before = text[start : joint.end("name")].decode(), text[max(start - 1, 0) : start]
     if name == "grant_type":
         for found in _GRANTED.finditer(text, max(at - 2048, 0), at + 4096) if _GRANT.match(text, at) else ():

@@ -10,7 +10,7 @@ from functools import partial
 
 from .._text.escapes import decode
 from .._text.rules import QUOTE, Detector, Hit
-from .assignments import JOINT, Assignment
+from .assignments import JOINT, NAME_BYTES, Assignment
 from .names import Names
 
 _PARTS = {b"any": QUOTE + b"'"}
@@ -25,7 +25,6 @@ _BORDER = re.compile(rb"[{}<>]|(?<!\S)- (?=\w+:)|\n\r?\n|\n---")
 _ELEMENT = re.compile(
     rb"<(?P<tag>[\w:.-]{1,64})(?P<attributes>\s[^<>]{0,300})?(?<!/)>\s*(?P<value>[^\s<>]{1,4096})\s*</(?P=tag)>"
 )
-_WORD_BYTES = bytes(byte for byte in range(128) if chr(byte).isalnum()) + b"_.-"
 
 
 def records(names: Names) -> Detector:
@@ -51,7 +50,7 @@ def _look(names: Names, text: bytes, at: int) -> Iterator[Hit]:
         yield from _in_record(names, name, text, start, named.end())
     elif opening := _OPENS_AN_OBJECT.match(text, at):
         start = max(at - 64, 0)
-        start += len(text[start:at].rstrip(_WORD_BYTES))
+        start += len(text[start:at].rstrip(NAME_BYTES))
         yield from _in_record(names, decode(text[start : opening.end(1)]), text, opening.end(), opening.end())
 
 

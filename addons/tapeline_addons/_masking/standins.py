@@ -63,11 +63,9 @@ def _private_key(form: str, _number: int) -> str:
         return "".join(text.decode().splitlines()[1:-1])
     if form in ("pkcs1", "pkcs8"):
         key = rsa.generate_private_key(65537, 2048)
+    elif form == "ed25519":
+        key = ed25519.Ed25519PrivateKey.generate()
     else:
-        key = (
-            ed25519.Ed25519PrivateKey.generate()
-            if form == "ed25519"
-            else ec.generate_private_key(ec.SECP256R1())
-        )
+        key = ec.generate_private_key(ec.SECP256R1())
     wrapping = PrivateFormat.TraditionalOpenSSL if form in ("pkcs1", "sec1") else PrivateFormat.PKCS8
     return base64.b64encode(key.private_bytes(Encoding.DER, wrapping, NoEncryption())).decode()

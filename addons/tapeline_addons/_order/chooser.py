@@ -179,8 +179,7 @@ def _in_one_piece(listed: Iterable[Unit], steps: Collection[int]) -> Iterator[Un
 
 
 def _conversation(run: Run, step: Step, events: Sequence[Head | Chunk | End]) -> Iterator[Unit]:
-    contents = {chunk.seq: parse(data) for chunk, data in zip(step.chunks, run.chunks(step), strict=True)}
-    contents.update((message.seq, parse(run.body(message.body))) for message in step.messages)
+    contents = {event.seq: parse(data) for event, data in run.exchanged(step)}
     timeline: list[Head | Chunk | End | Message] = [*events, *step.messages]
     asked: dict[str, tuple[int, bool]] = {}
     last = 0

@@ -28,13 +28,11 @@ def ties(steps: Iterable[Step]) -> list[tuple[int, ...]]:
 
 def other_orders(tie: tuple[int, ...]) -> Iterator[tuple[int, ...]]:
     """Every other order of the tie, those with the fewest pairs reversed first."""
-    seen, level = {tie}, [tie]
-    while level:
-        previous, level = level, []
-        for order in previous:
-            for at in range(len(tie) - 1):
-                swapped = (*order[:at], order[at + 1], order[at], *order[at + 2 :])
-                if swapped not in seen:
-                    seen.add(swapped)
-                    level.append(swapped)
-                    yield swapped
+    orders, seen = [tie], {tie}
+    for order in orders:  # which grows, so the search is breadth first
+        for at in range(len(tie) - 1):
+            swapped = (*order[:at], order[at + 1], order[at], *order[at + 2 :])
+            if swapped not in seen:
+                seen.add(swapped)
+                orders.append(swapped)
+                yield swapped

@@ -23,10 +23,6 @@ def is_request(document: Any) -> TypeGuard[dict[str, Any]]:
     return is_message(document) and "method" in document
 
 
-def is_answer(document: Any) -> TypeGuard[dict[str, Any]]:
-    return is_message(document) and "method" not in document
-
-
 def batch(body: Any) -> list[Any]:
     """A body is one message, or a list of them."""
     return body if isinstance(body, list) else [body]

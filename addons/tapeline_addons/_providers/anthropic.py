@@ -281,10 +281,7 @@ def _added_tools(request: dict[str, Any]) -> Iterator[Block]:
 
 
 def hazards(traffic: Traffic) -> Iterator[str]:
-    return request_hazards(traffic.request)
-
-
-def request_hazards(request: dict[str, Any]) -> Iterator[str]:
+    request = traffic.request
     yield from unknown_fields(request, _SAFE_FIELDS)
     yield from acting_models(request.get("model"))
     for fallback in listed(request.get("fallbacks")):

@@ -275,8 +275,8 @@ def hazards(traffic: Traffic) -> Iterator[str]:
         names = unknown_fields(tool, "name description parameter_definitions")
         yield from (f"a tool with {name}" for name in names)
     # Claude's own tools and MCP servers can be declared among the fields that Converse passes on.
-    passed_on = request.get("additionalModelRequestFields") or {}
-    yield from anthropic.request_hazards(parameters(passed_on, _SAFE_MODEL_FIELDS.split()))
+    passed_on = parameters(request.get("additionalModelRequestFields") or {}, _SAFE_MODEL_FIELDS.split())
+    yield from anthropic.hazards(replace(traffic, request=passed_on))
     config = request.get("toolConfig") or {}
     yield from unknown_fields(config, "tools toolChoice")
     yield from unknown_fields(config.get("toolChoice") or {}, "auto any tool")
