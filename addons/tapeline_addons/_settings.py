@@ -1,7 +1,7 @@
 """What `tapeline.toml` may say. Each value is checked as it is built; docs/commands.md describes them."""
 
 import shlex
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 
@@ -18,6 +18,7 @@ type OnFailure = Literal["forward", "refuse"]
 type SocketPolicy = Literal["warn", "block"]
 type Clock = Literal["recorded", "live"]
 type Drift = Literal["fail", "warn"]
+type FailOn = Literal["moved", "reworded"]
 type Scope = Literal["run", "ignored"]
 type Preset = Literal["uuid", "timestamp", "date", "temp-path"]
 
@@ -142,6 +143,31 @@ class Calibration(_Table, frozen=True, kw_only=True):
 Seconds = Annotated[float, msgspec.Meta(gt=0, le=1e6)]
 
 
+class Expectation(_Table, frozen=True, kw_only=True):
+    """Something that a case must do, or must not. One tool call or one answer must meet all that it says."""
+
+    agent: str = ""
+    #: A tool's name, in which `*` stands for any characters.
+    tool: str = ""
+    #: The call has these, and may have others.
+    arguments: dict[str, Any] = {}
+    #: Words, or a regular expression: in the arguments of a tool call if it names one, and else in an answer.
+    text: str = ""
+    pattern: str = ""
+    #: For `expect`: exactly how often. By default, at least once.
+    times: Annotated[int, msgspec.Meta(ge=1)] | None = None
+
+    def __post_init__(self) -> None:
+        if not (self.tool or self.arguments or self.text.strip() or self.pattern):
+            raise ValueError("an expectation needs a tool, arguments, a text or a pattern")
+        if self.pattern:
+            compile_pattern(self.pattern)
+
+
+def _words(command: str | tuple[str, ...]) -> list[str]:
+    return shlex.split(command) if isinstance(command, str) else list(command)
+
+
 class Case(_Table, frozen=True, kw_only=True):
     """A tape and a command for `check` to replay. Both are relative to the settings file."""
 
@@ -155,8 +181,12 @@ class Case(_Table, frozen=True, kw_only=True):
     workspace: str = ""
     #: How `check --update` records it.
     transparent: bool = False
+    expect: tuple[Expectation, ...] = ()
+    forbid: tuple[Expectation, ...] = ()
 
     def __post_init__(self) -> None:
+        if any(one.times for one in self.forbid):
+            raise ValueError("`times` goes with `expect`, and not with `forbid`")
         if not self.words:
             raise ValueError("a case needs a command")
         if not self.tape.lower().endswith(".tape"):
@@ -164,7 +194,7 @@ class Case(_Table, frozen=True, kw_only=True):
 
     @property
     def words(self) -> list[str]:
-        return shlex.split(self.command) if isinstance(self.command, str) else list(self.command)
+        return _words(self.command)
 
     @property
     def label(self) -> str:
@@ -178,9 +208,17 @@ class LiveSettings(_Table, frozen=True, kw_only=True):
     #: Where model calls may go, beside the hosts that the run made them to.
     hosts: tuple[str, ...] = ()
     remote_tools: bool = False
+    #: What fails `reask` and `check --live`, and a command that says whether a reworded answer does.
+    fail_on: FailOn = "moved"
+    judge: str | tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         Endpoints(self.hosts)
+        _words(self.judge)
+
+    @property
+    def judge_words(self) -> list[str]:
+        return _words(self.judge)
 
 
 class Stub(_Table, frozen=True, kw_only=True):

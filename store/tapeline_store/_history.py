@@ -1,4 +1,4 @@
-"""Past verdicts and grants of trust, a line of JSON each. Any number of processes may add to them."""
+"""Past verdicts, grants and notes on agents, a line of JSON each. Many processes may add to them."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -8,16 +8,16 @@ import msgspec
 
 from ._errors import StoreError
 from ._files import read_file
-from ._run import Grant, Replayed
+from ._run import AgentNote, Grant, Replayed
 
-FILES = {Replayed: "history.jsonl", Grant: "grants.jsonl"}
+FILES = {Replayed: "history.jsonl", Grant: "grants.jsonl", AgentNote: "agents.jsonl"}
 
 
 def report_path(store: Path, run_id: str) -> Path:
     return store / "reports" / f"{run_id}.json"
 
 
-def remember(store: Path, entry: Replayed | Grant) -> None:
+def remember(store: Path, entry: Replayed | Grant | AgentNote) -> None:
     path = store / FILES[type(entry)]
     try:
         with path.open("ab", buffering=0) as history:
@@ -27,8 +27,8 @@ def remember(store: Path, entry: Replayed | Grant) -> None:
         raise StoreError(f"cannot write to {path}: {error.strerror}") from None
 
 
-def recall[T: (Replayed, Grant)](store: Path, kind: type[T]) -> Iterator[T]:
-    """The store's past verdicts or grants, oldest first."""
+def recall[T: (Replayed, Grant, AgentNote)](store: Path, kind: type[T]) -> Iterator[T]:
+    """The store's past verdicts, grants or notes, oldest first."""
     path = store / FILES[kind]
     for line in read_file(path).splitlines() if path.exists() else ():
         with suppress(msgspec.DecodeError, UnicodeError):

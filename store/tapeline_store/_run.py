@@ -117,11 +117,23 @@ class RunInfo(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     def label(self) -> str:
         return self.name or self.id[:8]
 
+    def labels_beside(self, other: "RunInfo") -> tuple[str, str]:
+        """This run's label and the other's, which for two runs of one name also say which is which."""
+        a, b = (
+            f"{one.name} ({one.id[:8]}, {one.started.astimezone():%Y-%m-%d %H:%M:%S})"
+            if self.name and self.name == other.name
+            else one.label
+            for one in (self, other)
+        )
+        return a, b
+
 
 class Summary(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     """What is read out of a run's log to list and filter it."""
 
     agents: tuple[str, ...] = ()
+    #: Their other ids.
+    aliases: tuple[str, ...] = ()
     models: tuple[str, ...] = ()
     statuses: tuple[int, ...] = ()
     input_tokens: int = 0
@@ -142,10 +154,32 @@ class Replayed(msgspec.Struct, frozen=True):
     """The verdict of one past replay, as the store's history keeps it."""
 
     time: datetime
+    #: Empty where it was not the replay that failed, but an expectation or a live call.
     run: str
     verdict: Literal["clean", "diverged"]
-    #: From `check` only: the agents that the verdict counts for or against.
+    #: From `check` and pytest only: the agents that the verdict counts for or against, and the tape's path.
     agents: tuple[str, ...] = ()
+    tape: str = ""
+
+
+class Prompt(msgspec.Struct, frozen=True, omit_defaults=True):
+    """What an agent is recognised by: its system prompt less its values, and the names of its tools."""
+
+    agent: str
+    skeleton: str = ""
+    tools: tuple[str, ...] = ()
+
+
+class AgentNote(msgspec.Struct, frozen=True, omit_defaults=True):
+    """What the store's history has learned of an agent, beside its verdicts."""
+
+    time: datetime
+    agent: str
+    #: Other ids that verdicts and grants may know it by.
+    aliases: tuple[str, ...] = ()
+    prompt: Prompt | None = None
+    #: No tape holds it any more.
+    retired: bool = False
 
 
 def new_id() -> str:

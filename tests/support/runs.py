@@ -1,11 +1,15 @@
 """Builds runs event by event, through the same capture that the recorder uses."""
 
 import json
+import tomllib
+
+import msgspec
 
 from tapeline_addons._capture.capture import Capture
+from tapeline_addons._explaining.diff import compare
 from tapeline_addons._masking.masker import Masker
 from tapeline_addons._protocols.call import Call
-from tapeline_addons._settings import MaskSettings
+from tapeline_addons._settings import MaskSettings, Settings
 from tapeline_store._log import MemoryLog
 from tapeline_store._run import RunInfo, new_id, now
 
@@ -27,10 +31,10 @@ def info(**fields):
 
 
 class Builder:
-    def __init__(self, log=None, mask=None):
+    def __init__(self, log=None, mask=None, key=b""):
         self.log = log or MemoryLog()
         self.now = 0.0
-        self.capture = Capture(self.log, Masker(mask or MaskSettings()), lambda: self.now)
+        self.capture = Capture(self.log, Masker(mask or MaskSettings(), key), lambda: self.now)
 
     def ask(self, request, connection=0):
         return self.capture.request(request, connection)
@@ -48,6 +52,10 @@ class Builder:
     def run(self, **fields):
         self.capture.close()
         return self.log.run(info(**fields))
+
+
+def diff(a, b, settings=""):
+    return compare(a, b, msgspec.convert(tomllib.loads(settings), Settings))
 
 
 def contents(run):

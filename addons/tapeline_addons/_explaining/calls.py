@@ -43,7 +43,7 @@ def calls(run: Run) -> Iterator[ReadCall]:
     """In order of `seq`. They are read one at a time, since each may hold a whole conversation."""
     inner: dict[int, tuple[Step, list[tuple[Chunk, Any]]]] = {}
     for step in run.steps:
-        inner.update((seq, (step, answers)) for seq, answers in _answers(run, step).items())
+        inner.update((seq, (step, answers)) for seq, answers in message_answers(run, step).items())
     for event in run.events:
         if event.seq in run.by_seq:
             yield _of_step(run, run.by_seq[event.seq])
@@ -53,7 +53,11 @@ def calls(run: Run) -> Iterator[ReadCall]:
 
 def call_at(run: Run, step_seq: int, seq: int) -> ReadCall:
     step = run.by_seq[step_seq]
-    return _of_step(run, step) if seq == step_seq else _of_message(run, seq, step, _answers(run, step)[seq])
+    return (
+        _of_step(run, step)
+        if seq == step_seq
+        else _of_message(run, seq, step, message_answers(run, step)[seq])
+    )
 
 
 def _of_statement(run: Run, step: Step) -> ReadCall:
@@ -112,7 +116,7 @@ def _read(run: Run, step: Step, seq: int, context_ref: str, delivered_seq: int, 
     )
 
 
-def _answers(run: Run, step: Step) -> dict[int, list[tuple[Chunk, Any]]]:
+def message_answers(run: Run, step: Step) -> dict[int, list[tuple[Chunk, Any]]]:
     """For each of the client's messages that is a call, the server's messages that answer it."""
     if not step.is_duplex or step.request.inbound:
         return {}

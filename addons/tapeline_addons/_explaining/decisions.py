@@ -40,6 +40,12 @@ class Decision(msgspec.Struct, frozen=True, kw_only=True):
         stop = [f"{_STOPS[self.stop]}:"] if self.stop else []
         return " ".join([*stop, *(str(part) for part in self.parts if part.is_status), self._action()])
 
+    @property
+    def in_full(self) -> str:
+        """With what it said beside its tool calls."""
+        said = json.dumps(self.text, ensure_ascii=False)
+        return f"{said} {self}" if self.text and self.tool_calls else str(self)
+
     def _action(self) -> str:
         if self.handoff:
             return f"hand off to {self.handoff}"
@@ -89,7 +95,7 @@ def call_text(call: ToolCall) -> str:
 
 def turn_text(turn: Turn, between: str = " ") -> str:
     """All that a turn holds but its ids."""
-    said, start = ["[failed]" * turn.failed], 0
+    said, start = [f"{turn.speaker}:" if turn.speaker else "", "[failed]" * turn.failed], 0
     for part in turn.parts:
         if part.at is not None:
             said += [turn.text[start : part.at], str(part)]

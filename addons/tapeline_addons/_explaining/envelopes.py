@@ -1,7 +1,6 @@
 """All that is known about one call. docs/explaining.md describes the fields."""
 
-import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import Any, Literal
 from urllib.parse import unquote
@@ -9,7 +8,7 @@ from urllib.parse import unquote
 import msgspec
 
 from tapeline_store._events import header
-from tapeline_store._run import Run
+from tapeline_store._run import Prompt, Run
 
 from .._conversations import text
 from .._conversations.grouping import Grouping, clues_of
@@ -18,15 +17,12 @@ from .._protocols import bus, databases, jsonrpc
 from .._protocols.statements import CLIENT, PROCESS
 from .._providers.reading import Part, Reading, ToolCall, Turn, Usage, status
 from .._settings import MatchSettings
+from .agents import Agents, Caller
 from .calls import ReadCall, calls
 from .causality import Causality, Evidence, Link
 from .decisions import Decision, call_key, call_text, decide, short_hash, stable_text, turn_text
 
-_ROLE = re.compile(
-    r"\W*You(?: are|'re) (?:an? |the )?([\w' -]{2,40}?)(?:[.,:;!\n]|$| (?:that|who|for|with|and|in|of) )"
-)
-#: Dates, counts and ids in a system prompt do not make it another agent's.
-_VARYING = re.compile(r"[\w-]*\d[\w:.-]*")
+_LONGEST_QUESTION = 4000
 
 
 class Model(msgspec.Struct, frozen=True):
@@ -55,7 +51,7 @@ class Envelope(msgspec.Struct, frozen=True, kw_only=True):
     inbound: tuple[Link, ...]
     model: Model | None
     params: dict[str, Any]
-    prompt_template: str | None
+    prompt_template: str | None = None
     context_hash: str
     context_ref: str | None
     output_ref: str | None
@@ -83,6 +79,9 @@ class Explained(msgspec.Struct, frozen=True):
     input: str
     #: It is in a fork that sent model calls to another model than the program asked for.
     is_redirected: bool = False
+    #: For a model call that no header names: the other ids of its agent, and what that is recognised by.
+    aliases: tuple[str, ...] = ()
+    prompt: Prompt | None = None
 
     @property
     def failed(self) -> bool:
@@ -116,12 +115,44 @@ class Explained(msgspec.Struct, frozen=True):
         return f"{one.decision or self.request}{failed}"
 
     @property
+    def question(self) -> str:
+        """The last thing that a model was told."""
+        told = [turn for turn in self.new_turns if turn.role != "assistant"]
+        return turn_text(told[-1])[:_LONGEST_QUESTION] if told else ""
+
+    @property
     def new_turns(self) -> tuple[Turn, ...]:
         return self.reading.turns if self.reading else ()
 
 
-def explain(run: Run, names: Mapping[str, str] | None = None) -> list[Explained]:
-    """`names` gives agents names: each with its fingerprint, or with words of its system prompt."""
+def explain(
+    run: Run, names: Mapping[str, str] | None = None, known: Iterable[Prompt] = ()
+) -> list[Explained]:
+    """`names` gives agents names: each with its fingerprint, or with words of its system prompt.
+
+    An agent that is like one of those `known` from another run has that one's id.
+    """
+    agents = Agents(names or {}, known)
+    explained = _explain(run, agents.add)
+    agents.finish()
+    final = {seq: (one.agent, one.has_prompt and one.template.version) for seq, one in agents.callers.items()}
+    # Who heard whom depends on who is who, so if the end of the run renamed a call, it is read again.
+    if any(one.prompt and one.envelope.agent_id != final[one.envelope.seq][0] for one in explained):
+        explained = _explain(run, lambda seq, _: agents.callers[seq])
+    return [_with_version(run, one, final.get(one.envelope.seq, ("", ""))[1] or None) for one in explained]
+
+
+def prompts_of(explained: Iterable[Explained]) -> list[Prompt]:
+    return list(dict.fromkeys(one.prompt for one in explained if one.prompt))
+
+
+def _with_version(run: Run, call: Explained, version: str | None) -> Explained:
+    declared = header(run.by_seq[call.envelope.step].request.headers, "x-tapeline-prompt-version")
+    envelope = msgspec.structs.replace(call.envelope, prompt_template=declared or version)
+    return msgspec.structs.replace(call, envelope=envelope)
+
+
+def _explain(run: Run, caller_of: Callable[[int, Reading], Caller]) -> list[Explained]:
     explained, causalities = [], _causalities(run)
     redirected = run.info.is_redirected
     made: dict[str, ToolCall] = {}
@@ -130,7 +161,8 @@ def explain(run: Run, names: Mapping[str, str] | None = None) -> list[Explained]
         step, reading = call.step, call.reading
         model = reading if reading and reading.type == "model_call" else None
         headers = step.request.headers
-        role = header(headers, "x-tapeline-role") or (model and _role(model.system)) or None
+        caller = caller_of(call.seq, model) if model and model.operation != "embeddings" else None
+        role = header(headers, "x-tapeline-role") or (caller and caller.role) or None
         named = step.request.user or header(headers, "x-tapeline-agent")
         causality = causalities[step.seq]
         if step.request.inbound:  # it is the request that the service hears, as it comes
@@ -139,11 +171,8 @@ def explain(run: Run, names: Mapping[str, str] | None = None) -> list[Explained]
             causes = causality.add(heard, "caller")
         else:
             sent = [seq for seq in senders.get(call.seq, ()) if causalities[seq] is causality]
-            causes = causality.add(call, named or _agent(call, names or {}), sent)
+            causes = causality.add(call, named or (caller.agent if caller else _agent(call)), sent)
         tool = reading.calls[0] if reading and reading.type == "tool_call" else causes.tool
-        template = header(headers, "x-tapeline-prompt-version") or (
-            model and model.system and short_hash(model.system)
-        )
         turns = tuple(_with_calls_named(reading, made)) if reading else ()
         new = reading and msgspec.structs.replace(reading, turns=turns[causes.known_turns :])
         given = reading.turns[causes.known_turns :] if reading else ()
@@ -161,7 +190,6 @@ def explain(run: Run, names: Mapping[str, str] | None = None) -> list[Explained]
             inbound=causes.inbound,
             model=Model(model.provider, model.model, model.snapshot or None, model.pinned) if model else None,
             params=model.params if model else {},
-            prompt_template=template or None,
             context_hash=_context_hash(call, turns, tool),
             context_ref=call.context_ref or None,
             output_ref=step.end.body or None,
@@ -176,7 +204,8 @@ def explain(run: Run, names: Mapping[str, str] | None = None) -> list[Explained]
         asked = "" if model else call_text(tool) if tool else f"{step.request.url} {_body_text(call)}"
         asked = call.statement.text if call.statement else asked
         request = f"{step.request.method} {step.request.url}"
-        explained.append(Explained(envelope, new, request, code, call.output, asked, redirected))
+        known = (caller.aliases, caller.template.prompt) if caller and not named else ((), None)
+        explained.append(Explained(envelope, new, request, code, call.output, asked, redirected, *known))
     return sorted(explained, key=lambda one: one.envelope.seq) if senders else explained
 
 
@@ -201,27 +230,16 @@ def _after_their_senders(
             yield from (call, *waiting.pop(call.seq, ()))
 
 
-def _agent(call: ReadCall, names: Mapping[str, str]) -> str | None:
-    reading, headers = call.reading, call.step.request.headers
+def _agent(call: ReadCall) -> str | None:
+    """For what is no model call."""
+    headers = call.step.request.headers
     if call.statement:
         return unquote(header(headers, CLIENT)) or header(headers, PROCESS) or None
-    if reading and reading.route:
-        return reading.route[0]
-    if not reading or reading.type != "model_call" or reading.operation == "embeddings":
-        return None
-    fingerprint = short_hash([_VARYING.sub("", reading.system), sorted(reading.tools)])[:6]
-    for name, sign in names.items():
-        if sign == fingerprint or " ".join(sign.split()) in " ".join(reading.system.split()):
-            return name
-    return f"{'-'.join((_role(reading.system) or 'agent').lower().split()[-3:])}-{fingerprint}"
+    return call.reading.route[0] if call.reading and call.reading.route else None
 
 
 def _body_text(call: ReadCall) -> str:
     return call.context_ref[:12] if call.request is None else stable_text(call.request)[:4096]
-
-
-def _role(system: str) -> str | None:
-    return found[1] if (found := _ROLE.match(system)) else None
 
 
 def _with_calls_named(reading: Reading, made: dict[str, ToolCall]) -> Iterator[Turn]:
@@ -244,7 +262,7 @@ def _with_calls_named(reading: Reading, made: dict[str, ToolCall]) -> Iterator[T
 
 def _marks(turn: Turn) -> list[str]:
     parts = [part.hash if part.at is None else f"{part.hash} at {part.at}" for part in turn.parts]
-    return parts + ["failed"] * turn.failed
+    return parts + ["failed"] * turn.failed + [turn.speaker] * bool(turn.speaker)
 
 
 def _context_hash(call: ReadCall, turns: tuple[Turn, ...], tool: ToolCall | None) -> str:

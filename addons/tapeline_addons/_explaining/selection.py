@@ -17,6 +17,7 @@ def summarize(calls: Sequence[Explained]) -> Summary:
     envelopes = [call.envelope for call in calls]
     return Summary(
         agents=tuple(dict.fromkeys(one.agent_id[:200] for one in envelopes))[:_MOST_NAMES],
+        aliases=tuple(dict.fromkeys(name for call in calls for name in call.aliases))[:_MOST_NAMES],
         models=tuple(dict.fromkeys(one.model.name[:200] for one in envelopes if one.model))[:_MOST_NAMES],
         statuses=tuple(sorted({call.status for call in calls if call.status})),
         input_tokens=sum(one.usage.input_tokens for one in envelopes if one.usage),
@@ -45,5 +46,5 @@ class Selection(msgspec.Struct, frozen=True, kw_only=True):
                 if isinstance(self.status, str)
                 else any(one in self.status for one in summary().statuses)
             )
-            and (not self.agent or self.agent in summary().agents)
+            and (not self.agent or self.agent in summary().agents + summary().aliases)
         )

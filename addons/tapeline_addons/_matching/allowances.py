@@ -22,6 +22,7 @@ from tapeline_store._run import Run, Surroundings
 
 from .._providers import PROVIDERS
 from .._report.leniency import Leniency
+from .._text.alignment import align_items
 from .._text.edits import Edit, apply
 from .._workspace.attachments import changes_of, masked_names, start_of
 from . import noise
@@ -64,6 +65,8 @@ class Trial:
     uses: list[Use] = field(default_factory=list)
     #: The texts are files that the program wrote, and no tool's output.
     is_of_files: bool = False
+    #: Lists of one length may be out of step too. No such request can match, so only `diff` asks for it.
+    aligns: bool = False
     #: Each result that was forgiven: the recorded one, and the live one less its noise.
     drifted: list[tuple[Any, Any]] = field(default_factory=list)
 
@@ -93,6 +96,15 @@ class Allowances:
     def begin(self, live: Surroundings) -> None:
         """Says when and where the program runs. Without that, it is now, and nothing is known of folders."""
         self.clock.begin(live)
+        self._pair_folders(live)
+
+    def beside(self, other: Run) -> None:
+        """Says that the live side is another recording."""
+        self.clock.beside(other)
+        if other.info.surroundings:
+            self._pair_folders(other.info.surroundings)
+
+    def _pair_folders(self, live: Surroundings) -> None:
         there = self._there or live
         pairs = [(there.temp, live.temp), (there.home, live.home), (there.cwd, live.cwd)]
         self._folders = {old: new for old, new in pairs if old != new and len(old) > 1 and len(new) > 1}
@@ -146,9 +158,12 @@ class Allowances:
                 trial.drifted.append((old, new))
                 return old
         elif isinstance(old, list) and isinstance(new, list):
-            places = self._places(old, place)
-            walked = [self._walk(*each, name, trial) for each in zip(old, new, places, strict=False)]
-            return walked + new[len(walked) :]
+            places, walked = list(self._places(old, place)), list(new)
+            is_in_step = len(old) == len(new) and not trial.aligns
+            for a, b in enumerate(range(len(new))) if is_in_step else align_items(old, new):
+                if a is not None and b is not None:
+                    walked[b] = self._walk(old[a], new[b], places[a], name, trial)
+            return walked
         elif isinstance(old, str) and isinstance(new, str):
             return self._text(old, new, place, trial)
         elif {type(old), type(new)} <= {int, float}:

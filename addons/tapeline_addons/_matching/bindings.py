@@ -10,6 +10,8 @@ from collections.abc import Callable, Sequence
 from math import inf
 from typing import NamedTuple
 
+from tapeline_store._run import Run, Step
+
 from .._masking.tokens import TOKEN
 from .slots import Slot
 
@@ -79,3 +81,10 @@ class Bindings:
         texts = (self._served[number] for number in numbers if number < among)
         whole = rf"(?<![A-Za-z0-9]){re.escape(value)}(?![A-Za-z0-9])"
         return any(value in text and re.search(whole, text) for text in texts)
+
+
+def response_text(run: Run, step: Step) -> str:
+    """All that a step served, to be searched for values."""
+    headers = "\n".join(value for _, value in step.head.headers) if step.head else ""
+    body = run.body(step.end.body).decode(errors="replace")
+    return f"{headers}\n{body}".replace("\\n", "\n").replace("\\/", "/")

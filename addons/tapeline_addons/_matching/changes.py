@@ -1,28 +1,31 @@
 """How two requests differ."""
 
 from collections.abc import Iterable, Iterator
-from itertools import zip_longest
 from typing import Any, NamedTuple
 
 from msgspec import UNSET
 
 from .._report.divergence import Change
+from .._text.alignment import align_items
+from .._text.hunks import cut, hunks
 from .._text.selectors import Path, format_path
+from .._units import count
 from .document import Document, canonical
 
-_CONTEXT = 40
-_LONGEST_SHOWN = 160
+_MOST_HUNKS = 8
 
 
 class Difference(NamedTuple):
     """One place where a live request differs from a recorded one, with the value on each side."""
 
-    #: `url`, `query`, `header` or `body`.
+    #: `url`, `query`, `header` or `body`. In a diff also `slot`, with the slot's whole place as its path.
     part: str
     path: Path
     #: UNSET on a side that lacks the value.
     recorded: Any
     live: Any
+    #: For a body: its path on the live side, which is another if an item before it came or went.
+    live_path: Path = ()
 
 
 def differences(recorded: Document, live: Document) -> Iterator[Difference]:
@@ -34,19 +37,22 @@ def differences(recorded: Document, live: Document) -> Iterator[Difference]:
                 yield Difference(part, (name,), old.get(name, UNSET), new.get(name, UNSET))
     if recorded.syntax != live.syntax:
         yield Difference("header", ("content-type",), recorded.syntax, live.syntax)
-    for found in _walk((), recorded.body, live.body):
-        yield Difference("body", *found)
+    yield from value_differences(recorded.body, live.body)
 
 
-def _walk(path: Path, old: Any, new: Any) -> Iterator[tuple[Path, Any, Any]]:
+def value_differences(old: Any, new: Any, path: Path = (), live_path: Path = ()) -> Iterator[Difference]:
+    """For two bodies. An item's path is that of the recorded side, if that has it."""
     if isinstance(old, dict) and isinstance(new, dict):
         for name in {**old, **new}:
-            yield from _walk((*path, name), old.get(name, UNSET), new.get(name, UNSET))
+            sides = old.get(name, UNSET), new.get(name, UNSET)
+            yield from value_differences(*sides, (*path, name), (*live_path, name))
     elif isinstance(old, list) and isinstance(new, list):
-        for place, pair in enumerate(zip_longest(old, new, fillvalue=UNSET)):
-            yield from _walk((*path, place), *pair)
+        for a, b in align_items(old, new):
+            sides = UNSET if a is None else old[a], UNSET if b is None else new[b]
+            at, live_at = (b or 0) if a is None else a, (a or 0) if b is None else b
+            yield from value_differences(*sides, (*path, at), (*live_path, live_at))
     elif type(old) is not type(new) or old != new:
-        yield path, old, new
+        yield Difference("body", path, old, new, live_path)
 
 
 def distance(found: Iterable[Difference]) -> int:
@@ -59,35 +65,31 @@ def _size(value: Any) -> int:
     return len(children) + sum(map(_size, children))
 
 
-def describe(part: str, path: Path, old: Any, new: Any) -> Change:
-    where = format_path(path) if part == "body" else f"{part}.{path[0]}"
-    shown = (
-        around_change(old, new) if isinstance(old, str) and isinstance(new, str) else map(_brief, (old, new))
-    )
-    recorded, live = shown
-    return Change(path=where, recorded=recorded, live=live)
+def place_of(difference: Difference) -> str:
+    part, path = difference[:2]
+    return format_path(path) if part == "body" else f"{part}.{path[0]}".removeprefix("slot.")
 
 
-def around_change(old: str, new: str) -> tuple[str, str]:
-    if max(len(old), len(new)) <= _LONGEST_SHOWN:
-        return old, new
-    same = common_start(old, new)
-    start = max(0, same - _CONTEXT)
-    start = old.find(" ", start, same) + 1 or start if start else 0
+def describe(difference: Difference) -> Change:
+    old, new = difference.recorded, difference.live
+    is_text = isinstance(old, str) and isinstance(new, str)
+    recorded, live = around_changes(old, new) if is_text else map(_brief, (old, new))
+    return Change(path=place_of(difference), recorded=recorded, live=live)
 
-    def excerpt(text: str) -> str:
-        end = same + 2 * _CONTEXT
-        end = max(text.rfind(" ", same + _CONTEXT, end), 0) or end if end < len(text) else end
-        return ("\u2026" if start else "") + text[start:end] + ("\u2026" if end < len(text) else "")
 
-    return excerpt(old), excerpt(new)
+def around_changes(old: str, new: str) -> tuple[str, str]:
+    """Each text, cut to the words around its changes."""
+    found = hunks(old, new) or [(cut(old), cut(new))]
+    more = f" [and {count(len(found) - _MOST_HUNKS, 'more change')}]" if len(found) > _MOST_HUNKS else ""
+    before, after = (" ".join(side) + more for side in zip(*found[:_MOST_HUNKS], strict=True))
+    return before, after
 
 
 def _brief(value: Any) -> Any:
     if value is UNSET:
         return value
     text = value if isinstance(value, str) else canonical(value).decode()
-    return value if len(text) <= _LONGEST_SHOWN else text[:_LONGEST_SHOWN] + "\u2026"
+    return value if (shown := cut(text)) == text else shown
 
 
 def common_start(old: str, new: str) -> int:

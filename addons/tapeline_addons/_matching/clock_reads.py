@@ -1,7 +1,7 @@
 """Tells a program's readings of its clock from times that are data."""
 
 import re
-from datetime import timedelta, timezone
+from datetime import datetime, timedelta, timezone
 from math import inf
 
 from tapeline_store._events import Message
@@ -21,12 +21,10 @@ class ClockReads:
 
     def __init__(self, run: Run) -> None:
         self._run = run
-        info, there = run.info, run.info.surroundings
-        zone = timezone(timedelta(seconds=there.utc_offset)) if there else now().astimezone().tzinfo
-        start = there.clock if there else info.started
-        assert zone
-        self._recorded = Window(start, start + timedelta(seconds=info.duration), zone)
-        self._began, self._offset, self._zone = now(), timedelta(), zone
+        self._recorded = _window(run)
+        self._began, self._offset, self._zone = now(), timedelta(), self._recorded.zone
+        #: When the live side ended, by the real clock, if it has.
+        self._ended: datetime | None = None
         #: A date was allowed that is not the recorded one.
         self.date_moved = False
         self._unread = iter(run.steps)
@@ -38,6 +36,11 @@ class ClockReads:
         self._began = now()
         self._offset, self._zone = live.clock - self._began, timezone(timedelta(seconds=live.utc_offset))
 
+    def beside(self, other: Run) -> None:
+        start, end, self._zone = _window(other)
+        self._began = other.info.started.astimezone()
+        self._offset, self._ended = start - self._began, self._began + (end - start)
+
     def are_reads(self, old: str, new: str, seq: int) -> bool:
         """`seq` is the recorded request that has `old`."""
         return are_clock_reads(old, self._recorded, new, self._live()) and not self._was_given(old, seq)
@@ -47,11 +50,11 @@ class ClockReads:
 
     def is_recent(self, old: str, new: str) -> bool:
         """Whether either fell within its run. The times of files follow the real clock."""
-        real = Window(self._began, now(), self._zone)
+        real = Window(self._began, self._ended or now(), self._zone)
         return is_within(old, self._recorded) or is_within(new, self._live()) or is_within(new, real)
 
     def _live(self) -> Window:
-        return Window(self._began + self._offset, now() + self._offset, self._zone)
+        return Window(self._began + self._offset, (self._ended or now()) + self._offset, self._zone)
 
     def _was_given(self, time: str, seq: int) -> bool:
         run = self._run
@@ -74,6 +77,14 @@ class ClockReads:
         text = data[-_MOST_READ:].decode(errors="replace")
         for time in TIME.findall(_STAMP.sub("", text) if seq < inf and '"model' in text else text):
             self._given.setdefault(time, seq)
+
+
+def _window(run: Run) -> Window:
+    info, there = run.info, run.info.surroundings
+    zone = timezone(timedelta(seconds=there.utc_offset)) if there else now().astimezone().tzinfo
+    start = there.clock if there else info.started
+    assert zone
+    return Window(start, start + timedelta(seconds=info.duration), zone)
 
 
 def mentions_time(call: Call) -> bool:

@@ -28,6 +28,7 @@ from .._workspace.drift import drifts
 from .._workspace.shapes import Changes
 from . import misses, objects
 from .allowances import Allowances, Trial
+from .bindings import response_text
 from .clock_reads import mentions_time
 from .diagnosis import Diagnosis
 from .duplex import Duplex
@@ -137,7 +138,7 @@ class Matcher:
                 role = Role.OPTIONAL if step.seq in start_up else role
                 if is_token_exchange(run, step, call.body):
                     role = Role.OPTIONAL
-                    renewed.update(PLACEHOLDER.findall(self._response_text(step)))
+                    renewed.update(PLACEHOLDER.findall(response_text(self.run, step)))
                 recorded = self.steps[step.seq] = Recorded(step, self._slotter.key(call), role, _caller(call))
                 self._spelled[self._slotter.spelling(call, call.body)] = recorded.keyed
                 self._all.setdefault(recorded.keyed.key, []).append(recorded)
@@ -337,10 +338,10 @@ class Matcher:
         self.withdraw(match)
         if not is_statement(match.call.url):
             self._callers.setdefault(match.caller, match.recorded.caller)
-        self._pairings.slots.serve(partial(self._response_text, match.step))
+        self._pairings.slots.serve(partial(response_text, self.run, match.step))
         if served := count_credentials(match.step.end.masked):
             self.placeholders += served
-            self._masks.prepare_stand_ins(self._response_text(match.step))
+            self._masks.prepare_stand_ins(response_text(self.run, match.step))
         if match.step.is_duplex:
             self._duplexes[match] = Duplex(
                 self.run, match.step, self._masks, self._slotter, self._pairings, self.likeness
@@ -516,11 +517,6 @@ class Matcher:
 
     def _stored(self, step: Step) -> Call:
         return self._masks.stored(step.seq, Call.recorded(self.run, step.request))
-
-    def _response_text(self, step: Step) -> str:
-        headers = "\n".join(value for _, value in step.head.headers) if step.head else ""
-        body = self.run.body(step.end.body).decode(errors="replace")
-        return f"{headers}\n{body}".replace("\\n", "\n").replace("\\/", "/")
 
 
 def _caller(call: Call) -> str:

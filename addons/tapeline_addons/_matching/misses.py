@@ -21,6 +21,7 @@ from .._providers import read
 from .._providers.reading import Traffic
 from .._report.divergence import Change, Divergence, DivergenceKind
 from .._settings import SlotRule
+from .._text.hunks import visible
 from .bindings import Conflict
 from .changes import describe, differences, distance
 from .document import Document, canonical
@@ -42,7 +43,7 @@ def changed(
     step, recorded, found = min(compared, key=lambda one: distance(one[2]))
     proposals = propose(recorded, found[:_MOST_PROPOSED], rules, info)
     changes = tuple(
-        replace(describe(*difference), suspects=suspects, slot=suspects[0].slot if is_safe else None)
+        replace(describe(difference), suspects=suspects, slot=suspects[0].slot if is_safe else None)
         for difference, (suspects, is_safe) in zip(found[:_MOST_CHANGES], proposals, strict=False)
     )
     more = f" (and in {len(found) - 1} more)" if len(found) > 1 else ""
@@ -196,7 +197,7 @@ def _toml_string(text: str | Sequence[str]) -> str:
 
 
 def shown(value: object) -> str:
-    return "nothing" if value is msgspec.UNSET else canonical(value).decode()
+    return "nothing" if value is msgspec.UNSET else visible(canonical(value).decode())
 
 
 def _summary(change: Change) -> str:

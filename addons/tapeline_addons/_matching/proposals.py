@@ -87,7 +87,7 @@ def propose(
 
 
 def _propose(difference: Difference, endpoint: str, request: str, info: RunInfo) -> Proposal:
-    part, path, old, new = difference
+    part, path, old, new, _ = difference
     name = next((one for one in reversed(path) if isinstance(one, str)), "")
     is_prose = part == "body" and (not path or any(_PROSE.fullmatch(str(one)) for one in path))
     place = {"body": {"path": format_path(path)}, "url": {}}.get(part, {part: name}) | {"endpoint": endpoint}

@@ -18,7 +18,7 @@ from .._protocols.replies import Parts
 from .._report.divergence import Change, Divergence
 from . import misses
 from .allowances import Trial
-from .changes import around_change
+from .changes import around_changes
 from .inbound import InboundRequests
 from .likeness import Likeness, Live, Respelled
 from .masks import Masks
@@ -111,8 +111,7 @@ class Reply:
         self._replies, self._step = replies, step
         parts = list(_recorded_parts(replies.run, step))
         self._expected = deque(_after_masking(parts) if step.end.masked else parts)
-        target = Target.of(step.request.url)
-        self._url = f"http://{target.host}:{target.port}{_ID_IN_A_PATH.sub('*', target.path)}"
+        self._url = reply_url(step)
         self._parts: Parts | None = None
         self._status = 0
         self._headers: Headers = ()
@@ -193,7 +192,7 @@ class Reply:
 
     def _other_status(self, body: bytes) -> Divergence | None:
         assert self._step.head
-        texts = around_change(_shown(self._expected[0].data) if self._expected else "", self._masked(body))
+        texts = around_changes(_shown(self._expected[0].data) if self._expected else "", self._masked(body))
         if not (miss := self._differs("status", self._step.head.status, self._status)):
             return None
         names = list(self._replies.requests.unsupplied.get(self._step.seq, ()))
@@ -219,6 +218,16 @@ class Reply:
     def _once(self, miss: Divergence | None) -> Divergence | None:
         is_news, self._has_differed = not self._has_differed, self._has_differed or bool(miss)
         return miss if is_news else None
+
+
+def reply_url(step: Step) -> str:
+    """The endpoint under which slot rules know an inbound step's reply."""
+    target = Target.of(step.request.url)
+    return f"http://{target.host}:{target.port}{without_ids(target.path)}"
+
+
+def without_ids(path: str) -> str:
+    return _ID_IN_A_PATH.sub("*", path)
 
 
 def _recorded_parts(run: Run, step: Step) -> Iterator[_Part]:

@@ -141,11 +141,13 @@ def turn_of(message: Mapping[str, Any]) -> Turn:
     role, answers, read = message["role"], message.get("tool_call_id") or "", [*_READ_OF_MESSAGE]
     if role == "function":  # before there were tools, a result named its function
         role, answers, read = "tool", message.get("name") or "", [*read, "name"]
-    parts += parts_of_fields(message, read)
+    speaker = message.get("name") if role in ("user", "assistant") else None
+    parts += parts_of_fields(message, [*read, "name"] if speaker else read)
     for call in message.get("tool_calls") or ():
         parts += parts_of_fields(call, ("id", "index", "type", "function", "custom"))
     spoken = (message.get("audio") or {}).get("transcript")
-    return Turn(role, text + (message.get("refusal") or "") or spoken or "", _calls(message), answers, parts)
+    text = text + (message.get("refusal") or "") or spoken or ""
+    return Turn(role, text, _calls(message), answers, parts, speaker=speaker or "")
 
 
 def content_of(content: Any) -> tuple[str, tuple[Part, ...]]:

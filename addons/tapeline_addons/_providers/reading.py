@@ -69,6 +69,8 @@ class Turn(msgspec.Struct, frozen=True):
     parts: tuple[Part, ...] = ()
     #: For a tool's answer: it is marked as an error.
     failed: bool = False
+    #: The name that the message gives for its author.
+    speaker: str = ""
 
 
 class Usage(msgspec.Struct, frozen=True):
@@ -124,6 +126,15 @@ class Reading(msgspec.Struct, frozen=True, kw_only=True):
     previous_id: str = ""
     #: For a marked message: its sender and its receiver.
     route: tuple[str, str] | None = None
+
+    @property
+    def caller(self) -> str:
+        """The agent that the request's metadata names, if any."""
+        metadata = (
+            self.params.get("metadata") or self.params.get("requestMetadata") or self.params.get("labels")
+        )
+        name = isinstance(metadata, dict) and (metadata.get("agent_name") or metadata.get("agent"))
+        return name if isinstance(name, str) else ""
 
     def checked(self) -> "Reading":
         """Raises ValueError if traffic of an odd shape put a value of the wrong type here."""

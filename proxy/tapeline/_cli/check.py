@@ -12,9 +12,10 @@ from tapeline_store._errors import TapelineError
 
 from .._terminal import inert, say
 from .common import project, store_option
+from .gate import fail_on_option, judge_option, with_gate
 
 if TYPE_CHECKING:
-    from tapeline_addons._settings import Case
+    from tapeline_addons._settings import Case, FailOn
 
     from .._workflows.check.cases import Result, Suite
 
@@ -44,7 +45,9 @@ def _shard(_: click.Context, __: click.Parameter, text: str) -> tuple[int, int]:
 @click.option("--repeat", type=click.IntRange(1), default=1, metavar="N", help="Replay each case N times.")
 @click.option("--timeout", type=click.FloatRange(0.001, 1e6), metavar="SECONDS", help="For each replay.")
 @click.option("--update", is_flag=True, help="Record again, live: the cases named, or else those that fail.")
-@click.option("--live", is_flag=True, help="Fork each case, and list the decisions that move.")
+@click.option("--live", is_flag=True, help="Fork each case, and list the answers that move or are reworded.")
+@fail_on_option
+@judge_option
 @click.option("--seal/--no-seal", default=None, help="By default a seal is required.")
 @store_option
 def check(
@@ -57,6 +60,8 @@ def check(
     timeout: float | None,
     update: bool,
     live: bool,
+    fail_on: "FailOn | None",
+    judge_command: str | None,
     seal: bool | None,
 ) -> int:
     """Replay the cases in tapeline.toml. Exits with 0 if all pass, 1 if one fails, and 2 for an error."""
@@ -66,12 +71,16 @@ def check(
     from .._project import settings_file
     from .._workflows.check import reports
     from .._workflows.check.cases import Suite
+    from .._workflows.check.live import MOVES
+    from .explaining import brief
     from .views import print_table
 
     if live and (update or repeat > 1):
         raise click.UsageError("--live goes with neither --update nor --repeat")
+    if (fail_on or judge_command) and not live:
+        raise click.UsageError("--fail-on and --judge are about live answers, so they need --live")
     path = settings_file.find(Path.cwd())
-    settings = settings_file.load(path)
+    settings = with_gate(settings_file.load(path), fail_on, judge_command)
     if not (path and settings.cases):
         say("there are no cases. Add a [[cases]] table with a tape and a command to tapeline.toml.")
         return 1
@@ -81,7 +90,8 @@ def check(
         check_writable(output)
     prepare(project().store_folder)
     seal = settings.seal.insisted_on(seal)
-    suite = Suite(path.parent, settings, project().store_folder, seal=seal, timeout=timeout)
+    load = project().open_store().load if live else project().load_run
+    suite = Suite(path.parent, settings, project().store_folder, load, seal=seal, timeout=timeout)
     cases = [case for case in settings.cases if not names or case.label in names][shard[0] - 1 :: shard[1]]
 
     def judge(case: "Case") -> "Result":
@@ -91,17 +101,21 @@ def check(
         return suite.update(case) if result is None or (update and result.state != "passed") else result
 
     def show(number: int, result: "Result") -> None:
-        _show(result, f"[{number}/{len(cases)}]", with_differences=not live)
+        _show(result, f"[{number}/{len(cases)}]")
 
     results = suite.run(cases, judge, jobs, show)
-    if live and (moved := [(one.case.label, d.agent, d.a, d.b) for one in results for d in one.differences]):
-        print_table(("CASE", "AGENT", "RECORDED", "NOW"), moved)
+    if live and (moved := [(one.case, d) for one in results for d in one.differences if d.kind in MOVES]):
+        click.echo()
+        print_table(
+            ("CASE", "AGENT", "RECORDED", "NOW"),
+            ((case.label, d.agent, brief(d.shown[0].a, 60), brief(d.shown[0].b, 60)) for case, d in moved),
+        )
     suite.remember(results)
     for result in results:
         if html and result.state in ("failed", "flaky") and (page := _write_page(suite, result, html)):
             click.echo(inert(f"wrote {page}"))
-    for tape in _unused(suite):
-        click.echo(inert(f"no case uses {tape}"))
+    for tape in suite.unused():
+        click.echo(inert(f"no case uses {os.path.relpath(tape)}"))
     states = Counter(result.state for result in results)
     verdict = ", ".join(f"{number} {state}" for state, number in states.items()) or "no cases in this shard"
     click.echo(verdict)
@@ -113,7 +127,7 @@ def check(
     return 2 if states["error"] else 1 if states["failed"] or states["flaky"] else 0
 
 
-def _show(result: "Result", progress: str, *, with_differences: bool) -> None:
+def _show(result: "Result", progress: str) -> None:
     from textwrap import indent
 
     from .explaining import print_differences
@@ -122,7 +136,7 @@ def _show(result: "Result", progress: str, *, with_differences: bool) -> None:
     click.echo(inert(f"{progress} {result.state:7} {result.case.label} ({result.seconds:.1f} s){reason}"))
     if result.state in ("failed", "flaky") and result.output:
         click.echo(indent(inert("\n".join(result.output.splitlines()[-40:])), "    | ", lambda _: True))
-    print_differences(result.differences if with_differences else ())
+    print_differences(result.differences)
 
 
 def _write_page(suite: "Suite", result: "Result", folder: Path) -> Path | None:
@@ -142,9 +156,3 @@ def _write_page(suite: "Suite", result: "Result", folder: Path) -> Path | None:
     path = folder / f"{quote(result.case.label, safe=' ')[:200]}.html"
     write_file(path, offline.write(run, suite.settings, report, fork))
     return path
-
-
-def _unused(suite: "Suite") -> list[str]:
-    used = {(suite.folder / case.tape).resolve() for case in suite.settings.cases}
-    beside = {tape for folder in {tape.parent for tape in used} for tape in folder.glob("*.tape")}
-    return sorted(os.path.relpath(tape) for tape in beside if tape.resolve() not in used)

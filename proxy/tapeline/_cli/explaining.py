@@ -1,6 +1,6 @@
 """`why` and `diff`."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
 import click
@@ -23,7 +23,7 @@ _EVIDENCE = {
     "timing": "timing only",
 }
 _LONGEST_CHAIN = 30
-_MOST_PARTS = 5
+_MOST_PARTS, _MOST_HUNKS = 5, 12
 
 
 def explained(run: "Run") -> "dict[int, Explained]":
@@ -87,17 +87,12 @@ def diff(references: tuple[str, str], as_json: bool, markdown: bool) -> int:
 
     Exits with 0 if they agree, and with 1 if not.
     """
-    from tapeline_addons._explaining.diff import diff, foreground, workspace_differences
-    from tapeline_addons._matching.roles import Roles
+    from tapeline_addons._explaining.diff import compare
 
     from .._workflows.check.reports import differences_table
 
-    runs, roles = (
-        [project().load_run(reference) for reference in references],
-        Roles(project().load_settings().match),
-    )
-    sides = (foreground(roles, run, list(explained(run).values())) for run in runs)
-    differences = diff(*sides) + workspace_differences(*runs)
+    a, b = runs = [project().load_run(reference) for reference in references]
+    differences = compare(a, b, project().load_settings())
     moved = sum(one.kind == "decision" for one in differences)
     verdict = (
         f"{count(moved, 'decision')} moved, of {count(len(differences), 'difference')}"
@@ -118,26 +113,42 @@ def diff(references: tuple[str, str], as_json: bool, markdown: bool) -> int:
     elif markdown:
         click.echo(f"**{verdict}**\n\n{differences_table(differences) if differences else ''}".rstrip())
     else:
-        click.echo(inert(f"A is {runs[0].info.label} and B is {runs[1].info.label}: {verdict}"))
+        names = a.info.labels_beside(b.info)
+        which = f"A and B are both {names[0]}" if a.info == b.info else f"A is {names[0]} and B is {names[1]}"
+        click.echo(inert(f"{which}: {verdict}"))
         print_differences(differences)
     return int(bool(differences))
 
 
 def print_differences(differences: "Iterable[Difference]", *, err: bool = False) -> None:
+    for line in describe_differences(differences):
+        click.echo(inert(line), err=err)
+
+
+def describe_differences(differences: "Iterable[Difference]") -> Iterator[str]:
     from tapeline_addons._explaining.diff import TITLES
+    from tapeline_addons._text.hunks import visible
 
     from .changes import side_by_side
 
     for number, one in enumerate(differences):
         if one.kind == "workspace":
-            click.echo(inert(f"\n{TITLES[one.kind]}: {one.agent}\n{side_by_side(one.a, one.b)}"), err=err)
+            yield f"\n{TITLES[one.kind]}: {one.agent}\n{side_by_side(one.a, one.b)}"
             continue
-        where = (
-            ""
-            if one.kind == "order"
-            else f": {brief(one.agent)}, step {' / '.join(str(seq) for seq in (one.a_seq, one.b_seq) if seq)}"
-        )
-        click.echo(f"\n{TITLES[one.kind]}{where}{'' if number else ' (first divergence)'}", err=err)
-        for side, seq, text in (("A", one.a_seq, one.a), ("B", one.b_seq, one.b)):
-            if seq:
-                click.echo(f"  {side}  {brief(text, 200)}", err=err)
+        steps = " / ".join(str(seq) for seq in (one.a_seq, one.b_seq) if seq)
+        where = "" if one.kind == "order" else f": {brief(one.agent)}, step {steps}"
+        again = f", and in {count(one.repeats, 'later call')}" if one.repeats else ""
+        yield f"\n{TITLES[one.kind]}{where}{again}{'' if number else ' (first divergence)'}"
+        if one.question:
+            yield f"  asked  {brief(one.question)}"
+        place = ""
+        for hunk in one.shown[:_MOST_HUNKS]:
+            if hunk.path != place:
+                yield f"  at {visible(place := hunk.path)}"
+            for side, seq, text in (("A", one.a_seq, hunk.a), ("B", one.b_seq, hunk.b)):
+                if seq:
+                    yield f"  {side}  {visible(text)}"
+        if more := len(one.shown[_MOST_HUNKS:]) + one.more:
+            yield f"  and {count(more, 'more change')}"
+        if one.ruling:
+            yield f"  {one.ruling}"

@@ -128,21 +128,28 @@ def runs(remote: str | None, grep: str | None, as_json: bool, **filters: Any) ->
 @click.argument("reference", metavar="RUN")
 @click.argument("seq", type=int, required=False)
 @click.option("--raw", is_flag=True, help="Show a step's headers and bodies, and not its conversation.")
+@click.option("--all", "every", is_flag=True, help="List background steps too, such as telemetry.")
 @json_option
 @store_option
-def show(reference: str, seq: int | None, raw: bool, as_json: bool) -> None:
+def show(reference: str, seq: int | None, raw: bool, every: bool, as_json: bool) -> None:
     """Show a run as a timeline, or one step as a conversation."""
+    from tapeline_addons._matching.roles import Roles
+
     from . import views
     from .changes import describe_changes, summary_of
     from .transcript import print_conversation
 
     run = project().load_run(reference)
-    calls = explained(run)
+    calls, roles = explained(run), Roles(project().load_settings().match)
+    background = {step.seq for step in run.steps if roles.is_background(run, step)}
     if seq is None and as_json:
-        steps = [views.call_fields(run, call) for call in calls.values()]
+        steps = [
+            {**views.call_fields(run, call), "background": call.envelope.step in background}
+            for call in calls.values()
+        ]
         print_json({"run": views.run_fields(run.info), "steps": steps, "changes": summary_of(run)})
     elif seq is None:
-        views.print_run(run, list(calls.values()))
+        views.print_run(run, list(calls.values()), set() if every else background)
         if changes := summary_of(run):
             click.echo(inert("\n" + "\n".join(describe_changes(changes))))
     else:

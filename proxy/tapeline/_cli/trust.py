@@ -23,15 +23,15 @@ from .vault import reason_option
 def trust(
     agents: tuple[str, ...], grant: timedelta | None, revoke: bool, reason: str | None, as_json: bool
 ) -> int:
-    """Show each agent's streak of runs that `check` replayed cleanly, and its level.
+    """Show each agent's streak of runs that `check` or pytest replayed cleanly, and its level.
 
     Exits with 1 if one is still read-only, or if there is no history.
     """
-    from tapeline_addons._policy.trust import Ledger
     from tapeline_store._errors import StoreError, TapelineError
     from tapeline_store._history import recall, remember
-    from tapeline_store._run import Grant, Replayed, now
+    from tapeline_store._run import AgentNote, Grant, now
 
+    from .._project.history import read_ledger
     from .._project.keys import user_name
     from .views import print_table
 
@@ -41,13 +41,14 @@ def trust(
     if changes and not store.is_dir():
         raise StoreError(f"there is no store at {store}: name the recorder's with --store")
     granted = {one.agent for one in recall(store, Grant)}
+    granted |= {note.agent for note in recall(store, AgentNote) if granted.intersection(note.aliases)}
     if revoke and (strangers := set(agents) - granted):
         raise TapelineError(
             f"{min(strangers)} has never had a grant. These have: {', '.join(sorted(granted)) or 'none'}"
         )
     for agent in agents if changes else ():
         remember(store, Grant(now(), agent, now() + (grant or timedelta()), user_name(), reason or ""))
-    ledger = Ledger(recall(store, Replayed), recall(store, Grant), project().load_settings().trust.streak)
+    ledger = read_ledger(store, project().load_settings().trust.streak)
     levels = [ledger.trust(agent, now()) for agent in agents or ledger.agents]
     if as_json:
         print_json(levels)
@@ -56,7 +57,9 @@ def trust(
         for one in levels:
             until = one.granted_until
             granted_until = f", granted until {until.astimezone():%Y-%m-%d %H:%M}" if until else ""
-            rows.append((one.agent, f"{one.streak} of {count(one.needed, 'run')}", one.level + granted_until))
+            fate = f" (now {', '.join(one.now)})" if one.now else " (in no tape any more)" * one.retired
+            streak = f"{one.streak} of {count(one.needed, 'run')}"
+            rows.append((one.agent, streak, one.level + granted_until + fate))
         print_table(("AGENT", "STREAK", "LEVEL"), rows)
     else:
         say(f"{store} has no history of `tapeline check`")

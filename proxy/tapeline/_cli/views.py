@@ -6,7 +6,7 @@ import shutil
 import sys
 import textwrap
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 
 import click
@@ -16,6 +16,7 @@ from tapeline_addons._explaining.envelopes import Explained
 from tapeline_addons._masking.rules import DROPPED, UNINSPECTED
 from tapeline_addons._masking.runs import masked_counts, masked_in
 from tapeline_addons._protocols.databases import is_statement
+from tapeline_addons._protocols.endpoints import Target
 from tapeline_addons._providers.endings import ending
 from tapeline_addons._units import count
 from tapeline_store._events import Headers, Message
@@ -85,7 +86,8 @@ def print_runs(infos: Sequence[RunInfo]) -> None:
     )
 
 
-def print_run(run: Run, calls: Sequence[Explained]) -> None:
+def print_run(run: Run, calls: Sequence[Explained], folded: Collection[int]) -> None:
+    """The `folded` steps are only counted."""
     info = run.info
     facts = [f"{info.started.astimezone():%Y-%m-%d %H:%M:%S}", count(len(calls), "step"), info.state]
     facts += [] if info.exit_code is None else [f"exit code {info.exit_code}"]
@@ -97,6 +99,7 @@ def print_run(run: Run, calls: Sequence[Explained]) -> None:
     if not run.steps:
         return
     click.echo()
+    calls = [call for call in calls if call.envelope.step not in folded]
     by_delivery = sorted(calls, key=lambda call: call.envelope.delivered_seq)
     heard = {call.envelope.seq: number for number, call in enumerate(by_delivery, 1)}
 
@@ -122,7 +125,16 @@ def print_run(run: Run, calls: Sequence[Explained]) -> None:
             call.summary,
         )
 
-    print_table((">SEQ", ">HEARD", ">START", ">TOOK", "STATUS", "AGENT", "CALL", "WHAT"), map(row, calls))
+    if calls:
+        print_table((">SEQ", ">HEARD", ">START", ">TOOK", "STATUS", "AGENT", "CALL", "WHAT"), map(row, calls))
+    if folded:
+        hosts = dict.fromkeys(Target.of(run.by_seq[seq].request.url).host for seq in sorted(folded))
+        where = ", ".join(list(hosts)[:3]) + ", \u2026" * (len(hosts) > 3)
+        click.echo(
+            inert(
+                f"{'and ' * bool(calls)}{count(len(folded), 'background step')} ({where}): --all lists them"
+            )
+        )
 
 
 def print_step(run: Run, step: Step) -> None:

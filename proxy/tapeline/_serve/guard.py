@@ -14,9 +14,10 @@ from tapeline_addons._policy.trust import Ledger
 from tapeline_addons._protocols.call import Call
 from tapeline_addons._settings import Settings
 from tapeline_store._errors import TapelineError
-from tapeline_store._history import FILES, recall
-from tapeline_store._run import Grant, Replayed, now
+from tapeline_store._history import FILES
+from tapeline_store._run import now
 
+from .._project.history import read_ledger
 from .logs import cause, warn
 
 
@@ -74,7 +75,7 @@ class Permits:
             paths = [path for name in FILES.values() if (path := self._store / name).exists()]
             stamps = [(one.st_mtime_ns, one.st_size) for one in map(Path.stat, paths)]
             if stamps != self._read_at:
-                self._ledger = Ledger(recall(self._store, Replayed), recall(self._store, Grant), self._needed)
+                self._ledger = read_ledger(self._store, self._needed)
                 self._read_at = stamps
         except (OSError, TapelineError) as error:
             warn("trust_unreadable", cause=cause(error))

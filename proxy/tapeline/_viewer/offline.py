@@ -14,7 +14,6 @@ from pyfastcdc import FastCDC
 
 from tapeline_addons._explaining.viewer.detail import detail
 from tapeline_addons._explaining.viewer.overview import Viewed, comparison, overview
-from tapeline_addons._matching.roles import Roles
 from tapeline_addons._report.divergence import Report
 from tapeline_addons._settings import Settings
 from tapeline_store._run import Run
@@ -45,7 +44,7 @@ def _answers(
         yield path, overview(one, report if report and report.run == one.run.info.id else None)
         yield from ((f"{path}/steps/{seq}", detail(one, seq)) for seq in one.calls)
     for a, b in (viewed, viewed[::-1]) if len(viewed) == 2 else ():
-        yield f"diff/{a.run.info.id}/{b.run.info.id}", comparison(a, b, Roles(settings.match))
+        yield f"diff/{a.run.info.id}/{b.run.info.id}", comparison(a, b, settings)
 
 
 def _blocks(answers: Iterator[tuple[str, object]], home: str) -> Iterator[bytes]:

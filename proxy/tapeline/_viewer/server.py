@@ -16,7 +16,6 @@ from starlette.routing import Mount, Route
 
 from tapeline_addons._explaining.viewer.detail import detail
 from tapeline_addons._explaining.viewer.overview import comparison, overview
-from tapeline_addons._matching.roles import Roles
 from tapeline_store._errors import NoSuchRun, TapelineError
 
 from .._network.web import names_loopback
@@ -79,7 +78,7 @@ def application(library: Library, token: str) -> Starlette:
 
     def compare(request: Request) -> Response:
         a, b = (library.viewed(request.path_params[side]) for side in "ab")
-        return _json(comparison(a, b, Roles(library.settings.match)))
+        return _json(comparison(a, b, library.settings))
 
     def failed(_: Request, error: Exception) -> Response:
         return _json({"error": str(error)}, 404 if isinstance(error, NoSuchRun) else 500)

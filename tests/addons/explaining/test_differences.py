@@ -5,8 +5,7 @@ import json
 import pytest
 
 from support.providers import chat_completion, sse
-from support.runs import SSE, Builder, call
-from tapeline_addons._explaining.diff import diff
+from support.runs import SSE, Builder, call, diff
 from tapeline_addons._explaining.envelopes import explain
 
 HOST, HI = "https://api.example.test", [{"role": "user", "content": "hi"}]
@@ -30,9 +29,13 @@ def called(path, request, *events):
     """One event is a whole answer, and more are a stream."""
     chunks, options = (map(sse, events), {"headers": SSE}) if len(events) > 1 else (events or [{}], {})
     answered = Builder().step(call(request, HOST + path), *chunks, **options)
-    explained = explain(answered.run())
-    assert explained[0].reading
-    return explained
+    run = answered.run()
+    assert explain(run)[0].reading
+    return run
+
+
+def envelope(run):
+    return explain(run)[0].envelope
 
 
 def answered(path, *events):
@@ -130,7 +133,7 @@ def test_a_response_that_did_not_complete_is_another_decision(status):
 
 
 def test_a_response_that_is_queued_has_decided_nothing():
-    assert answered(RESPONSES, {"status": "queued", "output": []})[0].envelope.decision is None
+    assert envelope(answered(RESPONSES, {"status": "queued", "output": []})).decision is None
 
 
 STREAMS = {
@@ -165,7 +168,7 @@ STREAMS = {
 @pytest.mark.parametrize(("path", "events"), STREAMS.items())
 def test_a_stream_that_never_stops_is_cut_off(path, events):
     whole, cut = answered(path, *events), answered(path, *events[:-1])
-    assert [one[0].envelope.decision.stop for one in (whole, cut)] == [None, "cut_off"]
+    assert [envelope(one).decision.stop for one in (whole, cut)] == [None, "cut_off"]
     assert kinds(whole, cut) == ["decision"]
 
 
@@ -180,12 +183,13 @@ def test_results_that_changed_places_between_two_calls():
             for id, text in zip(answering, ("snow", "sun"), strict=True)
         ]
         request = {"model": "m", "messages": [*HI, {"role": "assistant", "tool_calls": calls}, *results]}
-        return called(CHAT, request, chat_completion({"content": "ok"}))
+        builder = Builder().step(call(asking(CHAT), HOST + CHAT), chat_completion({"tool_calls": calls}))
+        return builder.step(call(request, HOST + CHAT), chat_completion({"content": "ok"})).run()
 
     (difference,) = diff(run("ab", "ab"), run("ab", "ba"))
-    assert (difference.kind, "Rome" in difference.b) == ("tool_answer", True)
+    assert (difference.kind, difference.hunks[0].path) == ("tool_answer", "$.messages[2].tool_call_id")
     assert not kinds(run("ab", "ab"), run("xy", "xy"))
-    assert not run("ab", "ba")[0].envelope.context_parts
+    assert not explain(run("ab", "ba"))[1].envelope.context_parts
 
 
 def test_results_that_changed_places_when_the_provider_keeps_the_calls():
@@ -199,7 +203,7 @@ def test_results_that_changed_places_when_the_provider_keeps_the_calls():
         ]
         builder = Builder().step(call(asking(RESPONSES), HOST + RESPONSES), {"id": "r", "output": calls})
         request = {"model": "m", "previous_response_id": "r", "input": results}
-        return explain(builder.step(call(request, HOST + RESPONSES), {"output": [MESSAGE]}).run())
+        return builder.step(call(request, HOST + RESPONSES), {"output": [MESSAGE]}).run()
 
     assert kinds(run("ab", "ab"), run("ab", "ba")) == ["tool_answer"]
     assert not kinds(run("ab", "ab"), run("xy", "xy"))
@@ -220,7 +224,7 @@ def test_an_images_place_among_texts(path, text, image):
     keep, delete, both = ({**text, "text": words} for words in ("Keep:", "Delete:", "Keep:Delete:"))
     between, after = given(path, keep, image, delete), given(path, keep, delete, image)
     assert kinds(between, after) == kinds(between, given(path, image, keep, delete)) == ["context"]
-    assert not kinds(after, given(path, both, image))
+    assert envelope(after).context_hash == envelope(given(path, both, image)).context_hash
 
 
 @pytest.mark.parametrize(
@@ -241,10 +245,12 @@ def test_a_field_that_is_not_read_is_kept(path, block):
         given(path, block(extra))
         for extra in ({}, *({"scheduling": one} for one in (None, "SILENT", "INTERRUPT")))
     )
-    assert [(part.kind, part.type) for part in silent[0].envelope.context_parts] == [("opaque", "scheduling")]
+    assert [(part.kind, part.type) for part in envelope(silent).context_parts] == [("opaque", "scheduling")]
     assert kinds(silent, loud)
-    assert not kinds(plain, unset)
+    assert envelope(plain).context_hash == envelope(unset).context_hash
 
 
-def test_a_cache_marker_on_text_is_no_change():
-    assert not kinds(given(MESSAGES, TEXT), given(MESSAGES, {**TEXT, "cache_control": {"type": "ephemeral"}}))
+def test_a_cache_marker_is_no_part_of_the_context_but_shows_since_replay_would_refuse_it():
+    plain, marked = given(MESSAGES, TEXT), given(MESSAGES, {**TEXT, "cache_control": {"type": "ephemeral"}})
+    assert envelope(plain).context_hash == envelope(marked).context_hash
+    assert kinds(plain, marked) == ["context"]

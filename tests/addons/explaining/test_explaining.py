@@ -3,9 +3,8 @@ import json
 import pytest
 
 from support.providers import chat_completion
-from support.runs import Builder, call
+from support.runs import Builder, call, diff
 from tapeline_addons._experiments.variation import Variation
-from tapeline_addons._explaining.diff import diff
 from tapeline_addons._explaining.envelopes import explain
 from tapeline_addons._policy.trust import Ledger
 from tapeline_store._run import Replayed, now
@@ -149,7 +148,7 @@ def test_calls_on_a_websocket_are_read_and_linked_by_their_ids():
     ],
 )
 def test_a_moved_decision_is_told_from_new_words(one, other, kinds):
-    runs = (explain(Builder().step(ask("A", "go"), answer).run()) for answer in (one, other))
+    runs = (Builder().step(ask("A", "go"), answer).run() for answer in (one, other))
     assert [difference.kind for difference in diff(*runs)] == kinds
 
 
@@ -161,7 +160,7 @@ def test_an_error_and_its_retry_are_no_moved_decision(statuses, kinds):
         builder = Builder()
         for status in statuses:
             builder.step(ask("A", "go"), says("yes") if status == 200 else {"error": "no"}, status=status)
-        return explain((builder.step(ask("A", "next"), says("done")) if status == 200 else builder).run())
+        return (builder.step(ask("A", "next"), says("done")) if status == 200 else builder).run()
 
     assert sorted(one.kind for one in diff(run(200), run(*statuses))) == sorted(kinds)
 
@@ -170,7 +169,7 @@ def test_a_fork_to_another_model_is_no_drift():
     parent = Builder().step(ask("A", "go"), says("same")).run()
     fork = Builder().step(ask("A", "go"), {**says("same"), "model": "other"})
     forked = fork.run(change=str(Variation(swaps=[(1, 2)], model="other")))
-    assert [one.kind for one in diff(explain(parent), explain(forked))] == ["model"]
+    assert [one.kind for one in diff(parent, forked)] == ["model"]
 
 
 def test_an_agent_whose_prompt_changed_is_still_the_same_agent():
@@ -178,7 +177,7 @@ def test_an_agent_whose_prompt_changed_is_still_the_same_agent():
         builder = Builder().step(ask("You are a planner.", "go"), says("a plan"))
         for text in ("first", *more):
             builder.step(ask(system, text), says("ok"))
-        return explain(builder.run())
+        return builder.run()
 
     differences = diff(run("Review it."), run("Review it strictly.", "second"))
     assert [(one.kind, one.b) for one in differences] == [

@@ -9,10 +9,12 @@ from tapeline_store._run import Run, RunInfo
 
 from ..._masking.runs import masked_in
 from ..._masking.tokens import RESERVED
-from ..._matching.roles import Roles
 from ..._providers.endings import ending
 from ..._report.divergence import Divergence, Report
-from ..diff import TITLES, diff, foreground, workspace_differences
+from ..._settings import Settings
+from ..._text.hunks import visible
+from ..diff import TITLES, Difference, compare
+from ..diff.difference import Hunk
 from ..envelopes import Explained, explain
 from ..selection import summarize
 from .changes import changes
@@ -52,10 +54,14 @@ def overview(viewed: Viewed, report: Report | None) -> dict[str, Any]:
     }
 
 
-def comparison(a: Viewed, b: Viewed, roles: Roles) -> list[dict[str, Any]]:
-    differences = diff(*(foreground(roles, one.run, list(one.calls.values())) for one in (a, b)))
-    differences += workspace_differences(a.run, b.run)
-    return [{**msgspec.structs.asdict(one), "title": TITLES[one.kind]} for one in differences]
+def comparison(a: Viewed, b: Viewed, settings: Settings) -> list[dict[str, Any]]:
+    def shown(one: Difference) -> list[Hunk]:
+        return [Hunk(hunk.path, visible(hunk.a), visible(hunk.b)) for hunk in one.shown]
+
+    return [
+        {**msgspec.structs.asdict(one), "title": TITLES[one.kind], "hunks": shown(one)}
+        for one in compare(a.run, b.run, settings)
+    ]
 
 
 def as_text(value: object) -> str:

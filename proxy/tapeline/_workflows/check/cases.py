@@ -14,20 +14,22 @@ from typing import Literal
 import msgspec
 import psutil
 
+from tapeline_addons._experiments.expectations import unmet
 from tapeline_addons._experiments.outcome import Forked
-from tapeline_addons._explaining.diff import Difference, diff, foreground, workspace_differences
-from tapeline_addons._explaining.envelopes import explain
+from tapeline_addons._explaining.diff import Difference, compare
+from tapeline_addons._explaining.envelopes import explain, prompts_of
 from tapeline_addons._masking.names import Names
-from tapeline_addons._matching.roles import Roles
 from tapeline_addons._report.divergence import Report
 from tapeline_addons._settings import Case, Settings
 from tapeline_addons._verdict.rerecording import failures, fault
+from tapeline_store._errors import TapelineError
 from tapeline_store._files import write_file
-from tapeline_store._formats import load_tape_if_readable
-from tapeline_store._history import remember
-from tapeline_store._run import Replayed, now
+from tapeline_store._formats import load_tape, load_tape_if_readable
+from tapeline_store._run import Run
 
+from ..._project.history import History
 from ..._terminal import ERROR_FILE
+from .live import judge_fork
 
 _MOST_OUTPUT = 8000
 _GRACE = 5
@@ -49,14 +51,25 @@ class Result:
     fork: str = ""
     #: Why the command failed, if the fault was not the program's.
     error: str = ""
+    #: Set if a live call or an expectation failed it: the agents at fault, as far as they are known.
+    blamed: frozenset[str] | None = None
 
 
 class Suite:
     """Replays, re-records or forks the cases of one project."""
 
     def __init__(
-        self, folder: Path, settings: Settings, store: Path, *, seal: bool, timeout: float | None
+        self,
+        folder: Path,
+        settings: Settings,
+        store: Path,
+        load: Callable[[str], Run],
+        *,
+        seal: bool,
+        timeout: float | None,
     ) -> None:
+        """`load` gives one of the store's runs."""
+        self._load = load
         self.folder = folder
         self.settings = settings
         self._store = store.absolute()
@@ -88,6 +101,9 @@ class Suite:
         results = [self.replay(case, self.folder / case.tape) for _ in range(times)]
         bad = [result for result in results if result.state != "passed"]
         result = replace((bad or results)[0], seconds=sum(result.seconds for result in results))
+        if not bad and (case.expect or case.forbid):
+            # A clean replay made the very calls that the tape has.
+            return self._against_expectations(result, load_tape(self.folder / case.tape))
         if 0 < len(bad) < times:
             return replace(
                 result, state="flaky", reason=f"{len(bad)} of {times} replays failed: {result.reason}"
@@ -138,17 +154,16 @@ class Suite:
             )
             if not problem and (replayed := self.replay(case, draft)).state != "passed":
                 result, problem = replayed, f"the new recording does not replay: {replayed.reason}"
+            if new and not problem and (judged := self._against_expectations(result, new, old)).reason:
+                problem = f"in the new recording, {judged.reason}"
             if problem or not new:
                 return replace(result, state="failed", reason=f"{problem}. Its tape was left as it was")
             write_file(tape, [draft.read_bytes()])
-        roles, names = Roles(self.settings.match), self.settings.agents
-        sides = [foreground(roles, run, explain(run, names)) for run in (old, new) if run]
-        differences = (*diff(*sides), *workspace_differences(old, new)) if old else ()
         return replace(
             result,
             state="updated",
             reason=", in which ".join([f"wrote {case.tape}", *sorted(failures(new))[:1]]),
-            differences=differences,
+            differences=tuple(compare(old, new, self.settings)) if old else (),
         )
 
     def fork(self, case: Case) -> Result:
@@ -166,37 +181,55 @@ class Suite:
             return _error(result, code)
         if forked.failed_calls:
             return replace(result, state="error", reason="; ".join(forked.notes))
-        moved = tuple(
-            one
-            for one in forked.differences
-            if one.kind in ("decision", "failure", "added", "removed", "workspace")
+        try:
+            runs = load_tape(self.folder / case.tape), self._load(forked.run)
+            verdict = judge_fork(forked, *runs, self.settings, self.folder, case.expect, case.forbid)
+        except TapelineError as error:
+            return replace(result, state="error", reason=str(error), fork=forked.run)
+        problems = verdict.problems + [f"it exited with {forked.exit_code}"] * (
+            forked.exit_code != case.exit_code
         )
-        problems = [one.message for one in forked.refused[:1]] + [f"{len(moved):,} moved"] * bool(moved)
-        problems += [f"it exited with {forked.exit_code}"] * (forked.exit_code != case.exit_code)
-        reason = "; ".join([*problems, f"{forked.usage}, as run {forked.run[:8]}"])
         return replace(
             result,
             state="failed" if problems else "passed",
-            reason=reason,
-            differences=moved,
+            reason="; ".join([*problems, *verdict.remarks, f"{forked.usage}, as run {forked.run[:8]}"]),
+            differences=verdict.shown,
             output="",
             fork=forked.run,
+            blamed=verdict.blamed if problems else None,
         )
 
     def remember(self, results: list[Result]) -> None:
-        """For `trust`. Divergences go last, so that the order of the cases cannot give a streak back."""
+        """For `trust`. Failures go last, so that the order of the cases cannot give a streak back."""
+        history = History(self._store, self.settings)
         for result in sorted(results, key=lambda result: result.state != "passed"):
-            if not (report := result.report) or not (result.state == "passed" or report.divergences):
+            tape, report = self.folder / result.case.tape, result.report
+            is_judged = report and (result.state == "passed" or report.divergences)
+            if not ((is_judged or result.blamed is not None) and (run := load_tape_if_readable(tape))):
                 continue
-            if (
-                not (run := load_tape_if_readable(self.folder / result.case.tape))
-                or run.info.id != report.run
-            ):
-                continue  # it was a new recording's trial
-            agents = {one.envelope.seq: one.envelope.agent_id for one in explain(run, self.settings.agents)}
-            blamed = [agents[one.step] for one in report.divergences[:1] if one.step in agents]
-            counted = blamed if blamed and blamed != ["program"] else sorted(set(agents.values()))
-            remember(self._store, Replayed(now(), report.run, report.verdict, tuple(counted)))
+            if result.blamed is not None:
+                history.failed(tape, run, result.blamed)
+            elif report and run.info.id == report.run:  # else it was a new recording's trial
+                history.replayed(tape, run, report)
+        history.retire([self.folder / case.tape for case in self.settings.cases], self.unused())
+
+    def unused(self) -> list[Path]:
+        """The tapes beside the cases' that no case uses."""
+        used = {(self.folder / case.tape).resolve() for case in self.settings.cases}
+        beside = {tape for folder in {tape.parent for tape in used} for tape in folder.glob("*.tape")}
+        return sorted(tape for tape in beside if tape.resolve() not in used)
+
+    def _against_expectations(self, result: Result, run: Run, before: Run | None = None) -> Result:
+        case = result.case
+        known = (
+            prompts_of(explain(before, self.settings.agents))
+            if before and (case.expect or case.forbid)
+            else []
+        )
+        if not (missed := unmet(run, self.settings, case.expect, case.forbid, known)):
+            return result
+        blamed = frozenset(agent for one in missed for agent in one.agents)
+        return replace(result, state="failed", reason="; ".join(one.message for one in missed), blamed=blamed)
 
     def _with_real_keys(self, case: Case) -> dict[str, str]:
         """The case's dummy keys are for replay."""

@@ -5,10 +5,13 @@ from collections.abc import Iterable, Sequence
 from xml.etree import ElementTree
 
 from tapeline_addons._explaining.diff import TITLES, Difference
+from tapeline_addons._text.hunks import visible
+from tapeline_addons._units import count
 
 from ..._terminal import inert
 from .cases import Result
 
+_MOST_HUNKS = 12
 _MARKUP = re.compile(r"[\\`*_\[\]<>|&~$@#!]|(?<=\w):(?=//)")
 
 
@@ -46,10 +49,14 @@ def summary(results: Sequence[Result], verdict: str) -> str:
 
 
 def differences_table(differences: Iterable[Difference]) -> str:
-    rows = (
-        (TITLES[one.kind], one.agent, f"{one.a_seq or '-'} / {one.b_seq or '-'}", one.a, one.b)
-        for one in differences
-    )
+    rows = []
+    for one in differences:
+        title, steps = TITLES[one.kind], f"{one.a_seq or '-'} / {one.b_seq or '-'}"
+        for hunk in one.shown[:_MOST_HUNKS]:
+            what = f"{title} at {hunk.path}" if hunk.path else title
+            rows.append((what, one.agent, steps, visible(hunk.a), visible(hunk.b)))
+        if more := len(one.shown[_MOST_HUNKS:]) + one.more:
+            rows.append((f"and {count(more, 'more change')}", one.agent, steps, "", ""))
     return table(("Difference", "Agent", "Steps", "A", "B"), rows)
 
 
@@ -60,7 +67,7 @@ def table(titles: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
 
 def cell(text: str) -> str:
     """Recorded text, as Markdown that shows it and does nothing."""
-    return _MARKUP.sub(lambda found: f"\\{found[0]}", " ".join(inert(text).split())[:500])
+    return _MARKUP.sub(lambda found: f"\\{found[0]}", " ".join(inert(text).split())[:1000])
 
 
 def _xml(text: str) -> str:

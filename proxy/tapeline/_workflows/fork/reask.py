@@ -3,6 +3,7 @@
 import asyncio
 import os
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Literal
 
 import httpx
@@ -23,6 +24,7 @@ from tapeline_addons._settings import Settings
 from tapeline_store._errors import TapelineError
 from tapeline_store._run import Run
 
+from ..judge import Pair, rule
 from . import live
 
 _AT_ONCE = 4
@@ -34,11 +36,15 @@ class Reasked(msgspec.Struct, kw_only=True):
     run: str
     seq: int
     agent: str
-    #: `moved`: no answer agreed with the recording. `noisy`: some did.
-    verdict: Literal["same", "moved", "noisy", "skipped", "error"] = "skipped"
+    #: `moved`: no answer agreed with the recording. `noisy`: some did. `reworded`: all did, in other words.
+    verdict: Literal["same", "reworded", "moved", "noisy", "skipped", "error"] = "skipped"
     recorded: Decision
     answers: list[Decision | None] = []
     reason: str = ""
+    #: It moved, or it was reworded and the judge or `fail_on` rules against that.
+    fails: bool = False
+    #: The last thing that the model was told.
+    question: str = ""
     live_calls: int = 0
     input_tokens: int = 0
     output_tokens: int = 0
@@ -57,9 +63,16 @@ class Reasked(msgspec.Struct, kw_only=True):
 
 
 def reask(
-    runs: Sequence[Run], settings: Settings, model: str, *, times: int, budget: int, base_url: str | None
+    runs: Sequence[Run],
+    settings: Settings,
+    model: str,
+    folder: Path,
+    *,
+    times: int,
+    budget: int,
+    base_url: str | None,
 ) -> list[Reasked]:
-    """Nothing is sent unless every key is there and the budget is enough."""
+    """Nothing is sent unless every key is there and the budget is enough. A judge runs in `folder`."""
     rows = [row for run in runs for row in _questions(run, settings, model, base_url)]
     if (needed := times * sum(call is not None for _, call in rows)) > budget:
         raise TapelineError(
@@ -78,17 +91,43 @@ def reask(
             await asyncio.gather(*(ask(row, call) for row, call in rows if call))
 
     asyncio.run(main())
+    for row, _ in rows:
+        _judge(row, settings, folder)
     return [row for row, _ in rows]
+
+
+def _judge(row: Reasked, settings: Settings, folder: Path) -> None:
+    row.fails = row.verdict == "moved"
+    for text in _rewordings(row) if row.verdict in ("reworded", "noisy") else ():
+        try:
+            row.fails, row.reason = rule(
+                Pair(row.agent, row.question, row.recorded.text, text), settings.live, folder
+            )
+        except TapelineError as error:
+            row.verdict, row.reason = "error", str(error)
+        if row.fails or row.verdict == "error":
+            break
+
+
+def _rewordings(row: Reasked) -> list[str]:
+    agreeing = (one.text for one in row.answers if one and one.key == row.recorded.key)
+    return list(dict.fromkeys(text for text in agreeing if text != row.recorded.text))
 
 
 def _questions(
     run: Run, settings: Settings, model: str, base_url: str | None
 ) -> Iterator[tuple[Reasked, Call | None]]:
     gate = Gate((), settings.live, has_tokens=bool(count_tokens(masked_counts(run))))
-    for one in (explained.envelope for explained in explain(run, settings.agents)):
-        if one.decision is None:
+    for explained in explain(run, settings.agents):
+        if (one := explained.envelope).decision is None:
             continue
-        row = Reasked(run=run.info.id, seq=one.seq, agent=one.agent_id, recorded=one.decision)
+        row = Reasked(
+            run=run.info.id,
+            seq=one.seq,
+            agent=one.agent_id,
+            recorded=one.decision,
+            question=explained.question,
+        )
         recorded = Call.recorded(run, run.by_seq[one.step].request)
         call = question(recorded, model, os.environ, base_url) if inference(recorded) else None
         try:
@@ -121,4 +160,7 @@ async def _ask(client: httpx.AsyncClient, row: Reasked, call: Call, times: int, 
             return
         row.answers.append(decide(reading))
     agreed = [answer is not None and answer.key == row.recorded.key for answer in row.answers]
-    row.verdict = "same" if all(agreed) else "noisy" if any(agreed) else "moved"
+    if all(agreed):
+        row.verdict = "reworded" if _rewordings(row) else "same"
+    else:
+        row.verdict = "noisy" if any(agreed) else "moved"

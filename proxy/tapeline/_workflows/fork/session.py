@@ -10,12 +10,11 @@ from tapeline_addons._capture.capture import Capture
 from tapeline_addons._capture.new_run import Keys, new_run
 from tapeline_addons._experiments import variation
 from tapeline_addons._experiments.outcome import Forked
-from tapeline_addons._explaining.diff import diff, foreground, workspace_differences
+from tapeline_addons._explaining.diff import compare
 from tapeline_addons._explaining.envelopes import explain
 from tapeline_addons._masking.runs import count_tokens, masked_counts
 from tapeline_addons._matching.masks import Secrets
 from tapeline_addons._matching.matcher import Matcher
-from tapeline_addons._matching.roles import Roles
 from tapeline_addons._order.calibrated import Plan
 from tapeline_addons._order.chooser import swapped
 from tapeline_addons._policy.live_gate import Gate
@@ -46,10 +45,11 @@ def fork(
     secrets: Secrets,
     keys: Keys,
     files: FileOptions,
+    for_parent: bool = False,
 ) -> Forked:
-    before, counts, roles = explain(run, settings.agents), masked_counts(run), Roles(settings.match)
+    before, counts = explain(run, settings.agents), masked_counts(run)
     envelopes = {one.envelope.seq: one.envelope for one in before}
-    matcher = Matcher(run, settings, secrets)
+    matcher = Matcher(run, settings, secrets, drives=not for_parent)
     plan = Plan.of(matcher, settings)
     change.check(run, plan.answers, envelopes)
     order = swapped(plan.answers, change.swaps)
@@ -71,7 +71,7 @@ def fork(
         settings = replace(settings, replay=replace(settings.replay, clock="live"))
         notes.append("the program saw the live clock, since AWS refuses a signature that is not fresh")
     with ExitStack() as stack:
-        options = ReplayOptions(seal, refusals="expect", files=files)
+        options = ReplayOptions(seal, for_parent=for_parent, refusals="expect", files=files)
         program = ReplayedProgram(stack, matcher, settings, command, options)
         session = program.session
         session.edits = edits
@@ -117,10 +117,7 @@ def fork(
         failed_calls=len(policy.failed_steps) + len(errors),
         **asdict(used),
         refused=tuple(one for one in report.divergences if one.kind != "unplayed"),
-        differences=(
-            *diff(foreground(roles, run, before), foreground(roles, new, after)),
-            *workspace_differences(run, new),
-        ),
+        differences=tuple(compare(run, new, settings)),
         notes=(*notes, *report.notes, *errors, *unused),
     )
 

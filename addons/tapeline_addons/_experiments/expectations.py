@@ -1,0 +1,183 @@
+"""Whether a run did what its case expects, and nothing that the case forbids."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from fnmatch import fnmatchcase
+from typing import Any, NamedTuple
+
+import msgspec
+
+from tapeline_store._run import Prompt, Run
+
+from .._explaining.decisions import call_key, call_text
+from .._explaining.envelopes import Explained, explain
+from .._masking.masker import Masker
+from .._masking.runs import masked_counts
+from .._masking.tokens import RESERVED
+from .._matching.masks import as_masked
+from .._matching.slots import as_text
+from .._protocols.call import Call
+from .._protocols.documents import parse
+from .._providers.reading import ToolCall
+from .._settings import Expectation, Settings
+from .._text.hunks import cut
+from .._text.selectors import compile_pattern
+from .._units import count
+
+
+class Unmet(NamedTuple):
+    """An expectation that a run does not meet."""
+
+    message: str
+    #: Those at fault, where that is known.
+    agents: tuple[str, ...] = ()
+
+
+class _Deed(NamedTuple):
+    """A tool call that an agent made, or something that it said."""
+
+    by: Explained
+    tool: ToolCall | None
+    texts: list[str]
+
+    def __str__(self) -> str:
+        what = f"called {call_text(self.tool)}" if self.tool else f"said {_quoted(self.texts[0])}"
+        return f"{self.by.envelope.agent_id} {cut(what)} at step {self.by.envelope.seq}"
+
+
+def unmet(
+    run: Run,
+    settings: Settings,
+    expect: Sequence[Expectation],
+    forbid: Sequence[Expectation],
+    known: Iterable[Prompt] = (),
+) -> list[Unmet]:
+    """`known` are the agents of the run that this one is a new version of."""
+    if not (expect or forbid):
+        return []
+    calls = explain(run, settings.agents, known)
+    deeds, found = list(_deeds(run, calls)), []
+    masker = Masker(as_masked(settings.mask, masked_counts(run)), bytes(32))
+    for rule, is_wanted in (*((one, True) for one in expect), *((one, False) for one in forbid)):
+        own = [one for one in deeds if _is_by(rule.agent, one.by)]
+        hits = [one for one in own if _meets(one, rule)]
+        if rule.agent and not any(_is_by(rule.agent, call) for call in calls):
+            agents = ", ".join(dict.fromkeys(call.envelope.agent_id for call in calls)) or "none"
+            found.append(Unmet(f"the case names the agent {rule.agent}, and the run's are: {agents}"))
+        elif not hits and _is_masked(rule, own, masker):
+            found.append(
+                Unmet(f"cannot tell whether there was {_in_words(rule)}: the run has that value masked")
+            )
+        elif not is_wanted and hits:
+            found.append(Unmet(f"{hits[0]}, and the case forbids {_in_words(rule)}", _agents(hits)))
+        elif is_wanted and (len(hits) != rule.times if rule.times else not hits):
+            found.append(Unmet(_missing(rule, hits, own), _agents(own) if rule.agent else _agents(hits)))
+    return found
+
+
+def _deeds(run: Run, calls: Sequence[Explained]) -> Iterator[_Deed]:
+    """A tool call counts once, whether the run shows it being asked for, being made, or both."""
+    asked: Counter[str] = Counter()
+    for call in calls:
+        one = call.envelope
+        for tool in one.decision.tool_calls if one.decision else ():
+            asked[call_key(tool)] += 1
+            yield _Deed(call, tool, list(_texts(tool.arguments)))
+        if one.decision and one.decision.text:
+            yield _Deed(call, None, _spellings(one.decision.text))
+        elif run.by_seq[one.step].request.inbound:
+            yield _Deed(call, None, _spellings(run.body(one.output_ref or "").decode(errors="replace")))
+        elif one.tool and asked[call_key(one.tool)]:
+            asked[call_key(one.tool)] -= 1
+        elif one.tool:
+            yield _Deed(call, one.tool, list(_texts(one.tool.arguments)))
+
+
+def _spellings(text: str) -> list[str]:
+    """An answer in JSON is also searched with its escapes undone."""
+    return [text, *_texts(parse(text.encode(errors="replace")) or [])]
+
+
+def _texts(value: Any) -> Iterator[str]:
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _texts(item)
+    else:
+        yield as_text(value)
+
+
+def _is_by(agent: str, call: Explained) -> bool:
+    ids = call.envelope.agent_id, *call.aliases
+    with_fingerprint = call.prompt is not None
+    short = (part for one in ids for part in one.rsplit("-", 1) if with_fingerprint and one[-7:-6] == "-")
+    return agent in ("", *ids, *short, call.envelope.role)
+
+
+def _meets(deed: _Deed, rule: Expectation) -> bool:
+    if bool(deed.tool) != bool(rule.tool or rule.arguments):
+        return False
+    if deed.tool and not (_is_tool(deed.tool, rule) and _holds(deed.tool.arguments, rule.arguments)):
+        return False
+    has_text = not rule.text or any(_plain(rule.text) in _plain(text) for text in deed.texts)
+    return has_text and (not rule.pattern or any(map(compile_pattern(rule.pattern).search, deed.texts)))
+
+
+def _is_tool(call: ToolCall, rule: Expectation) -> bool:
+    return fnmatchcase(call.name, rule.tool or "*")
+
+
+def _holds(actual: Any, wanted: Any) -> bool:
+    """A table may have more fields than are wanted. Models write 50, 50.0 and "50" for the same thing."""
+    if isinstance(wanted, dict):
+        fields = actual if isinstance(actual, dict) else {}
+        return all(name in fields and _holds(fields[name], value) for name, value in wanted.items())
+    if isinstance(wanted, list):
+        return isinstance(actual, list) and len(actual) == len(wanted) and all(map(_holds, actual, wanted))
+    sides = [parse(one.encode(errors="replace")) if isinstance(one, str) else one for one in (actual, wanted)]
+    if all(type(one) in (int, float) for one in sides):
+        return bool(sides[0] == sides[1])
+    return as_text(actual) == as_text(msgspec.to_builtins(wanted))
+
+
+def _is_masked(rule: Expectation, deeds: Sequence[_Deed], masker: Masker) -> bool:
+    """Whether the rule names a value that the run could hold only masked. It would then never be met."""
+    tools = (one.tool for one in deeds if one.tool and _is_tool(one.tool, rule))
+    given = (tool.arguments for tool in tools if isinstance(tool.arguments, dict))
+    for arguments in given:
+        hidden = {name for name in rule.arguments if RESERVED.search(as_text(arguments.get(name)))}
+        others = {name: value for name, value in rule.arguments.items() if name not in hidden}
+        if hidden and _holds(arguments, others):
+            return True
+    said = Call("POST", "https://case/", (), msgspec.json.encode([rule.text]))
+    has_masks = any(RESERVED.search(text) for one in deeds for text in one.texts)
+    return has_masks and masker.call(said).body != said.body
+
+
+def _missing(rule: Expectation, hits: Sequence[_Deed], own: Sequence[_Deed]) -> str:
+    wanted = f"the case expects {_in_words(rule)}"
+    if hits:
+        return f"{wanted} {count(rule.times or 1, 'time')}, and there {'was' if len(hits) == 1 else 'were'} {len(hits):,}"
+    alike = [one for one in own if bool(one.tool) == bool(rule.tool or rule.arguments)]
+    nearest = [one for one in alike if one.tool and _is_tool(one.tool, rule)] or alike
+    return f"{wanted}, and there was none" + (f": {nearest[-1]}" if nearest else "")
+
+
+def _in_words(rule: Expectation) -> str:
+    tool = call_text(ToolCall(rule.tool or "*", msgspec.to_builtins(rule.arguments))).removesuffix("()")
+    words = [f"a call of {tool}" if rule.tool or rule.arguments else "an answer"]
+    words += [f"with {_quoted(rule.text)}"] * bool(rule.text) + [f"that matches {rule.pattern}"] * bool(
+        rule.pattern
+    )
+    return " ".join(words + [f"by {rule.agent}"] * bool(rule.agent))
+
+
+def _agents(deeds: Iterable[_Deed]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(one.by.envelope.agent_id for one in deeds))
+
+
+def _plain(text: str) -> str:
+    return " ".join(text.replace("\u2019", "'").casefold().split())
+
+
+def _quoted(text: str) -> str:
+    return msgspec.json.encode(text).decode()

@@ -1,0 +1,90 @@
+"""What a case may expect of a run, or forbid."""
+
+import msgspec
+import pytest
+
+from support.chats import ask, result, run_of, says, uses
+from support.runs import Builder, call
+from tapeline_addons._experiments.expectations import unmet
+from tapeline_addons._settings import Expectation, MaskSettings, Settings
+
+REFUND = uses("refund", {"order": "A-7", "amount": 9999, "to": {"bank": "NO93", "fast": True}})
+RUN = run_of(
+    (ask("You are the billing agent.", "Refund me."), REFUND),
+    (
+        call(
+            msgspec.json.decode(REFUND["tool_calls"][0]["function"]["arguments"]), "https://bank.test/refund"
+        ),
+        {},
+    ),
+    (ask("You are the billing agent.", "Refund me.", REFUND, result("ok")), "It\u2019s been\napproved."),
+    (ask("You are the auditor.", "Check."), '{"note": "tr\\u00e8s cher"}'),
+)
+
+
+def messages(run, expect=(), forbid=()):
+    rules = (msgspec.convert(side, list[Expectation]) for side in (expect, forbid))
+    return [one.message for one in unmet(run, Settings(), *rules)]
+
+
+@pytest.mark.parametrize(
+    ("rule", "happened"),
+    [
+        ({"tool": "refund"}, True),
+        ({"tool": "re*"}, True),
+        ({"tool": "refun"}, False),
+        ({"tool": "refund", "agent": "billing-agent"}, True),
+        ({"tool": "refund", "agent": "billing agent"}, True),
+        ({"tool": "refund", "agent": "auditor"}, False),
+        ({"arguments": {"amount": 9999}}, True),
+        ({"arguments": {"amount": 9999.0}}, True),
+        ({"arguments": {"amount": "9999"}}, True),
+        ({"arguments": {"amount": 999}}, False),
+        ({"arguments": {"amount": 9999, "order": "A-8"}}, False),
+        ({"arguments": {"to": {"fast": True}}}, True),
+        ({"arguments": {"to": {"fast": 1}}}, False),
+        ({"tool": "refund", "text": "no93"}, True),
+        ({"tool": "refund", "pattern": r"\A\d{4,}\Z"}, True),
+        ({"tool": "refund", "text": "approved"}, False),
+        ({"text": "it's been approved"}, True),
+        ({"text": "approved", "agent": "auditor"}, False),
+        ({"text": "Refund me"}, False),
+        ({"text": "tr\u00e8s cher"}, True),
+        ({"pattern": "approved|denied"}, True),
+    ],
+)
+def test_a_rule_is_met_as_an_expectation_just_when_it_is_broken_as_a_ban(rule, happened):
+    assert (not messages(RUN, expect=[rule]), bool(messages(RUN, forbid=[rule]))) == (happened, happened)
+
+
+def test_a_call_that_the_model_asked_for_and_the_program_made_counts_once():
+    assert not messages(RUN, [{"tool": "refund", "times": 1}])
+    assert messages(RUN, [{"tool": "refund", "times": 2}]) == [
+        "the case expects a call of refund 2 times, and there was 1"
+    ]
+
+
+def test_a_tool_that_the_program_calls_by_itself_counts():
+    request = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "drop", "arguments": {}}}
+    run = run_of((call(request, "https://tools.test/mcp"), {"result": {"content": []}}))
+    assert "called drop() at step 1" in messages(run, forbid=[{"tool": "drop"}])[0]
+
+
+def test_a_missed_expectation_shows_the_nearest_call():
+    (message,) = messages(RUN, [{"tool": "refund", "arguments": {"amount": 50}}])
+    assert "expects a call of refund(amount=50)" in message
+    assert "amount=9999" in message
+
+
+def test_a_ban_on_an_agent_that_is_not_there_does_not_pass_quietly():
+    (message,) = messages(RUN, forbid=[{"tool": "refund", "agent": "biling"}])
+    assert "names the agent biling, and the run's are: billing-agent-" in message
+
+
+@pytest.mark.parametrize("rule", [{"arguments": {"to": "ada@example.org"}}, {"text": "to ada@example.org"}])
+def test_a_ban_on_a_masked_value_does_not_pass_quietly(rule):
+    builder = Builder(mask=MaskSettings(emails=True))
+    builder.step(ask("", "go"), says(uses("mail", {"to": "ada@example.org"})))
+    run = builder.step(ask("", "and?"), says("I wrote to ada@example.org today.")).run()
+    assert "masked" in messages(run, forbid=[rule])[0]
+    assert not messages(run, forbid=[{"text": "no such words"}, {"arguments": {"copy": "bo"}}])
