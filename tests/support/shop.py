@@ -113,9 +113,9 @@ class Shop:
         base = ("--base-url", f"{self._base}=https://api.openai.com")
         with Server(self.tapeline, "record", *ports, *base, *flags) as server:
             variables = server.variables(*flags[flags.index("--store") :][:2] if "--store" in flags else ())
-            variables |= (
-                {"OPENAI_BASE_URL": f"http://127.0.0.1:{self._base}/v1"} if self.kind == "express" else {}
-            )
+            if self.kind == "express":
+                # A newer Node would ask the proxy for the base URL.
+                variables |= {"OPENAI_BASE_URL": f"http://127.0.0.1:{self._base}/v1", "no_proxy": "127.0.0.1"}
             with (self.tapeline.folder / "service.log").open("w") as log:
                 service = subprocess.Popen(
                     self.command, cwd=self.tapeline.folder, env=variables, stdout=log, stderr=log
