@@ -1,5 +1,6 @@
 """Whether a run did what its case expects, and nothing that the case forbids."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
@@ -23,6 +24,8 @@ from .._settings import Expectation, Settings
 from .._text.hunks import cut
 from .._text.selectors import compile_pattern
 from .._units import count
+
+_FINGERPRINT = re.compile(r"-[0-9a-f]{6}\Z")
 
 
 class Unmet(NamedTuple):
@@ -59,9 +62,10 @@ def unmet(
     deeds, found = list(_deeds(run, calls)), []
     masker = Masker(as_masked(settings.mask, masked_counts(run)), bytes(32))
     for rule, is_wanted in (*((one, True) for one in expect), *((one, False) for one in forbid)):
-        own = [one for one in deeds if _is_by(rule.agent, one.by)]
+        agent = _present(rule.agent, calls)
+        own = [one for one in deeds if _is_by(agent, one.by)]
         hits = [one for one in own if _meets(one, rule)]
-        if rule.agent and not any(_is_by(rule.agent, call) for call in calls):
+        if rule.agent and not any(_is_by(agent, call) for call in calls):
             agents = ", ".join(dict.fromkeys(call.envelope.agent_id for call in calls)) or "none"
             found.append(Unmet(f"the case names the agent {rule.agent}, and the run's are: {agents}"))
         elif not hits and _is_masked(rule, own, masker):
@@ -106,10 +110,17 @@ def _texts(value: Any) -> Iterator[str]:
         yield as_text(value)
 
 
+def _present(agent: str, calls: Sequence[Explained]) -> str:
+    """An edit to a prompt changes the end of its agent's id. The start will do, if it is one agent's."""
+    start = agent.rpartition("-")[0]
+    alike = {call.envelope.agent_id for call in calls if start and _is_by(start, call)}
+    is_gone = _FINGERPRINT.search(agent) and not any(_is_by(agent, call) for call in calls)
+    return start if is_gone and len(alike) == 1 else agent
+
+
 def _is_by(agent: str, call: Explained) -> bool:
     ids = call.envelope.agent_id, *call.aliases
-    with_fingerprint = call.prompt is not None
-    short = (part for one in ids for part in one.rsplit("-", 1) if with_fingerprint and one[-7:-6] == "-")
+    short = (part for one in ids if _FINGERPRINT.search(one) for part in one.rsplit("-", 1))
     return agent in ("", *ids, *short, call.envelope.role)
 
 
@@ -156,7 +167,7 @@ def _is_masked(rule: Expectation, deeds: Sequence[_Deed], masker: Masker) -> boo
 def _missing(rule: Expectation, hits: Sequence[_Deed], own: Sequence[_Deed]) -> str:
     wanted = f"the case expects {_in_words(rule)}"
     if hits:
-        return f"{wanted} {count(rule.times or 1, 'time')}, and there {'was' if len(hits) == 1 else 'were'} {len(hits):,}"
+        return f"{wanted} {count(rule.times or 1, 'time')}, and it happened {count(len(hits), 'time')}"
     alike = [one for one in own if bool(one.tool) == bool(rule.tool or rule.arguments)]
     nearest = [one for one in alike if one.tool and _is_tool(one.tool, rule)] or alike
     return f"{wanted}, and there was none" + (f": {nearest[-1]}" if nearest else "")

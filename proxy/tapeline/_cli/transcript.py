@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from textwrap import indent
 
 import click
+from msgspec.structs import replace
 
 from tapeline_addons._explaining.calls import call_at
 from tapeline_addons._explaining.decisions import turn_text
@@ -47,7 +48,8 @@ def _lines(run: Run, call: Explained) -> Iterator[str]:
     if whole.system:
         yield from _turn("system", Turn("system", whole.system))
     for place, turn in enumerate(whole.turns):
-        yield from _turn(f"{turn.role} (new)" if 0 < known <= place else turn.role, turn)
+        notes = ", ".join(filter(None, [turn.speaker, "new" * (0 < known <= place)]))
+        yield from _turn(f"{turn.role} ({notes})" if notes else turn.role, replace(turn, speaker=""))
     if one.tool:
         yield from _turn("call", Turn("", calls=(one.tool,)))
     title = {"refusal": "answer (refused)", "cut_off": "answer (cut off)"}.get(whole.stop, "answer")

@@ -60,7 +60,7 @@ def test_a_rule_is_met_as_an_expectation_just_when_it_is_broken_as_a_ban(rule, h
 def test_a_call_that_the_model_asked_for_and_the_program_made_counts_once():
     assert not messages(RUN, [{"tool": "refund", "times": 1}])
     assert messages(RUN, [{"tool": "refund", "times": 2}]) == [
-        "the case expects a call of refund 2 times, and there was 1"
+        "the case expects a call of refund 2 times, and it happened 1 time"
     ]
 
 

@@ -145,10 +145,9 @@ class Equivalence:
 
     def _is_real(self, one: Difference) -> bool:
         """A text that both runs have is no change, though it happens to hold something that B was served."""
-        glossaries = self.served, self._invented
-        return not (
-            isinstance(one.live, str) and any(g.originals.get(one.live) == one.recorded for g in glossaries)
-        )
+        is_text = isinstance(one.recorded, str) and isinstance(one.live, str)
+        originals = (glossary.originals.get(one.live) for glossary in (self.served, self._invented))
+        return not (is_text and one.recorded in originals)
 
     def _pair(self, recorded: Keyed, live: Keyed) -> Iterator[Difference]:
         """Binds the values that were taken out, and yields those that may not stand for each other."""

@@ -1,6 +1,6 @@
 """Sorts the changes between two requests by what they are changes of, and says each only once."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -124,7 +124,9 @@ class Requests:
         if not items or not all(items):
             return "context", ""
         turns = [turn for item in items if item for turn in item.turns]
-        if not turns:
+        if not (turns or len(change.path) > 1 or _is_of_prompt(change, items)):
+            return "params", ""
+        if not turns or "tools" in change.path[:3]:
             tools = [name for item in items if item for name in item.tools]
             is_one_tool = len(set(tools)) == 1 and len(change.path) > 2
             return "prompt", f"{changes.place_of(change)} ({tools[0]})" if is_one_tool else ""
@@ -142,6 +144,15 @@ def _name(agent: str, kind: DifferenceKind, change: changes.Difference) -> Hasha
         return agent, kind, change.path, _changed_words(old, new)
     place = [part for part in change.path if kind == "prompt" or isinstance(part, str)]
     return agent, kind, hash(canonical([place, *(None if one is UNSET else [one] for one in (old, new))]))
+
+
+def _is_of_prompt(change: changes.Difference, items: Sequence[Reading | None]) -> bool:
+    """For a whole field. Readers also take ids, such as a previous response's, out of the parameters."""
+    systems = [item.system for item in items if item]
+    return any(
+        isinstance(value, list | dict) or (isinstance(value, str) and any(value in one for one in systems))
+        for value in (change.recorded, change.live)
+    )
 
 
 def _read_alone(request: Document, path: Path) -> Reading | None:
