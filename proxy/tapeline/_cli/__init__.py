@@ -22,6 +22,7 @@ from . import (
     env,
     explaining,
     files,
+    plugin,
     reading,
     remote,
     retention,
@@ -78,6 +79,7 @@ for command in (
     vault.vault,
     tools.stdio,
     tools.doctor,
+    plugin.pytest_plugin,
 ):
     cli.add_command(command)
 

@@ -81,8 +81,6 @@ inbound_option = click.option(
     metavar="[HOST:]PORT=HOST:PORT",
     help="Listen on the first address for the service at the second, and record its callers too.",
 )
-# For the pytest plugin.
-_parent_option = click.option("--for-parent", is_flag=True, hidden=True)
 
 
 @click.command()
@@ -105,7 +103,6 @@ _parent_option = click.option("--for-parent", is_flag=True, hidden=True)
 @inbound_option
 @_forward_option
 @_port_option
-@_parent_option
 @store_option
 @command_argument
 def record(
@@ -117,7 +114,6 @@ def record(
     inbound: "tuple[tuple[Address, Address], ...]",
     forwards: "dict[int, Server]",
     port: int,
-    for_parent: bool,
     command: tuple[str, ...],
 ) -> int:
     """Run a program, and record what it says to APIs, and with --transparent or --forward to databases.
@@ -146,7 +142,6 @@ def record(
         tier=tier,
         transparent=transparent,
         port=port,
-        for_parent=for_parent,
         workspace=workspace,
         tape=tape,
         forwards=forwards,
@@ -167,7 +162,7 @@ def record(
         say(f"no caller came to port {inbound[0][0].port}, so a replay will not call the program")
     if info.unsettled:
         say(f"note: {unsettled_note(info.unsettled)}")
-    if not info.steps and not recording.warned:
+    if not info.steps and not recording.warnings:
         say(f"no traffic was seen. {_likely_cause(recording, transparent)}".rstrip())
     if tape and not _write_tape(tape, run, recording.interrupted):
         return recording.exit_code or FAILED
@@ -269,7 +264,6 @@ def replay_settings(clock: "Clock | None", drift: "Drift | None" = None) -> "Set
 @key_option
 @_forward_option
 @_port_option
-@_parent_option
 @store_option
 @command_argument
 def replay(
@@ -289,7 +283,6 @@ def replay(
     private_key: Path | None,
     forwards: "dict[int, Server]",
     port: int,
-    for_parent: bool,
     command: tuple[str, ...],
 ) -> int:
     """Run a program against a recorded run, with no network.
@@ -314,10 +307,10 @@ def replay(
     secrets = replay_secrets(project().store_folder, run, reveal, private_key)
     files = FileOptions(clone, keep, in_place)
     options = ReplayOptions(
-        seal, port, for_parent, refusals="end" if fail_fast else "announce", files=files, forwards=forwards
+        seal, port, refusals="end" if fail_fast else "announce", files=files, forwards=forwards
     )
     outcome = replay(
-        Matcher(run, settings, secrets, drives=not for_parent),
+        Matcher(run, settings, secrets),
         settings,
         command,
         options,

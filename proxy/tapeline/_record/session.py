@@ -43,7 +43,7 @@ class Recorded:
     exit_code: int
     #: Why the run is incomplete, if it is.
     failure: str
-    warned: bool
+    warnings: tuple[str, ...]
     #: Tapeline passed on a signal to stop, whatever the program then did.
     interrupted: bool
 
@@ -169,4 +169,4 @@ def record(
             )
         except StoreError as error:
             failure = failure or str(error)
-    return Recorded(writer.info, exit_code, failure, bool(warn.said), interrupted)
+    return Recorded(writer.info, exit_code, failure, tuple(warn.said), interrupted)

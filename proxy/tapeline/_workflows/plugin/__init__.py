@@ -1,0 +1,1 @@
+"""Tapeline's side of the pytest plugin, which may run on another Python and so can import none of this."""
