@@ -89,7 +89,7 @@ class Agents:
     def _read_prompt(
         self, system: str, tools: tuple[str, ...]
     ) -> tuple[Template, str | None, tuple[str, ...], str]:
-        template, bare = self._templates.recognise(system, tools), without_names(system)
+        template = self._templates.recognise(bare := without_names(system), tools)
         ids = agent_id(system, tools), agent_id(bare, tools)
         words, names = " ".join(system.split()), self._names.items()
         own = (name for name, sign in names if _is_one_of(sign, ids) or " ".join(sign.split()) in words)

@@ -37,7 +37,7 @@ _NAME = regex.compile(
 #: In "You are Ada" the name is the agent's own. After one of these it is somebody else's.
 _BEFORE_ANOTHERS_NAME = re.compile(r"\b(?:\w+ing|to|at|by|on|customer|user|client) \Z")
 _PLACE = re.compile(r"(?<![\w.+-])[\w.+-]+@[\w-]+\.[\w.-]*\w|(?<![\w/:])(?:/[\w.-]+){2,}")
-_WITH_DIGITS = re.compile(r"[\w-]*\d[\w:.-]*")
+_WITH_DIGITS = re.compile(r"(?<![\w-])[\w-]*\d[\w:.-]*")
 #: Of the words with digits, those that nobody writes into a prompt by hand.
 _ID = re.compile(r"#\d+|(?<![\w-])(?=(?:[A-Za-z_-]*\d){3})(?!\d{1,4}(?![\w-]))[\w-]+")
 _TOKEN = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]|\w+|\S|\n")
@@ -97,8 +97,8 @@ class Templates:
         self._seen = [Template(one) for one in known]
         self._by_skeleton = {(one.prompt.skeleton, one.prompt.tools): one for one in self._seen}
 
-    def recognise(self, system: str, tools: Sequence[str]) -> Template:
-        bare = without_names(system)
+    def recognise(self, bare: str, tools: Sequence[str]) -> Template:
+        """`bare` is the system prompt `without_names`."""
         prompt = Prompt(agent_id(bare, tools), _WITH_DIGITS.sub("", bare), tuple(sorted(tools)))
         if not (template := self._by_skeleton.get(key := (prompt.skeleton, prompt.tools))):
             template = self._by_skeleton[key] = self._place(Template(prompt))

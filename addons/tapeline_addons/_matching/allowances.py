@@ -67,6 +67,8 @@ class Trial:
     is_of_files: bool = False
     #: Lists of one length may be out of step too. No such request can match, so only `diff` asks for it.
     aligns: bool = False
+    #: Texts that earlier trials have respelled. It is for `diff` too, which accepts every trial.
+    respelled: dict[tuple[str, str, int], str] | None = None
     #: Each result that was forgiven: the recorded one, and the live one less its noise.
     drifted: list[tuple[Any, Any]] = field(default_factory=list)
 
@@ -165,7 +167,11 @@ class Allowances:
                     walked[b] = self._walk(old[a], new[b], places[a], name, trial)
             return walked
         elif isinstance(old, str) and isinstance(new, str):
-            return self._text(old, new, place, trial)
+            if trial.respelled is None:
+                return self._text(old, new, place, trial)
+            if (key := (old, new, place)) not in trial.respelled:
+                trial.respelled[key] = self._text(old, new, place, trial)
+            return trial.respelled[key]
         elif {type(old), type(new)} <= {int, float}:
             is_same = self._line(f"{name}: {old}", f"{name}: {new}", place, trial) == f"{name}: {old}"
             return old if is_same else new

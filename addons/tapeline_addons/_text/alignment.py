@@ -112,7 +112,7 @@ def align_items(old: Sequence[Any], new: Sequence[Any]) -> list[Pair]:
 def _within(span: Span, texts: list[list[bytes]], may_pair: Callable[[int, int], bool]) -> Iterator[Pair]:
     a_at, b_at = span.old.start, span.new.start
     olds, news = texts[0][span.old], texts[1][span.new]
-    if max(len(olds), len(news)) > _MOST_ITEMS:
+    if max(len(olds), len(news)) > _MOST_ITEMS or (len(olds) == len(news) == 1 and may_pair(a_at, b_at)):
         yield from zip_longest(range(a_at, span.old.stop), range(b_at, span.new.stop))
         return
     old, new = ([words_of(text.decode(errors="replace")) for text in side] for side in (olds, news))

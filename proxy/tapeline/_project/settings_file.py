@@ -11,6 +11,7 @@ from tapeline_addons._settings import (
     Calibration,
     Clock,
     Drift,
+    FailOn,
     OnFailure,
     Order,
     Preset,
@@ -28,6 +29,7 @@ _SHARED_FILE = "pyproject.toml"
 _CHOICES = {
     "clock": Clock,
     "drift": Drift,
+    "fail_on": FailOn,
     "order": Order,
     "preset": Preset,
     "scope": Scope,

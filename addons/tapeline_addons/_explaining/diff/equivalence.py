@@ -93,6 +93,7 @@ class Equivalence:
         self._masks = Masks(a, settings.mask, Secrets())
         self._allowances = Allowances(a, Counter())
         self._allowances.beside(b)
+        self._respelled: dict[tuple[str, str, int], str] = {}
         self._slots, self._credentials = Bindings(), Bindings()
         self.served = Glossary()
         #: What the program made up. An answer may repeat it, but a request only where a rule takes it.
@@ -132,7 +133,8 @@ class Equivalence:
         self._slots.serve(partial(response_text, self.a, step))
 
     def _respell(self, seq: int, recorded: Document, live: Document) -> Document:
-        respelled = self._allowances.respell(recorded, live, trial := Trial(seq, aligns=True))
+        trial = Trial(seq, aligns=True, respelled=self._respelled)
+        respelled = self._allowances.respell(recorded, live, trial)
         self._allowances.accept(trial)
         return respelled
 

@@ -38,6 +38,7 @@ class Requests:
         self._same, self._answers = same, answers
         #: For each change: where in `found` it was shown.
         self._shown: dict[Hashable, int] = {}
+        self._kinds: dict[Hashable, tuple[DifferenceKind, str] | None] = {}
 
     def compare(self, a: Compared, b: Compared) -> None:
         one = a.call.envelope
@@ -73,7 +74,11 @@ class Requests:
         for number, change in enumerate(found):
             if not is_model or number > _MOST_SORTED:
                 yield "context", change, ""
-            elif kind := self._kind(a, b, change, recorded, live):
+                continue
+            # A conversation repeats each change, and what it belongs to takes long to find out.
+            if (name := (_name(a.call.envelope.agent_id, "context", change), change.path)) not in self._kinds:
+                self._kinds[name] = self._kind(a, b, change, recorded, live)
+            if kind := self._kinds[name]:
                 yield kind[0], change, kind[1]
 
     def _other_messages(self, a: Compared, b: Compared) -> Iterator[changes.Difference]:
