@@ -138,11 +138,10 @@ SUBPROCESS = """
     def test_it():
         if os.environ.get('AROUND'):
             with subprocess.Popen([sys.executable, '-c', CALL], stdin=-1, stdout=-1) as child:
-                while child.stdout.readline() and not os.environ.get('TAPELINE_PYTEST_SEALED'):
-                    while not has_been_seen():
-                        open(os.devnull).close()
-                        time.sleep(0.02)
-                    break
+                must_be_seen = child.stdout.readline() and not os.environ.get('TAPELINE_PYTEST_SEALED')
+                while must_be_seen and not has_been_seen():
+                    os.open(os.devnull, os.O_RDONLY)  # Tapeline looks whenever more files are open
+                    time.sleep(0.1)
 """
 
 
