@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from tapeline_store._run import Run, Step
 
-from .._matching.clock import is_clock_read
+from .._matching.clock_reads import is_clock_read
 from .._matching.matcher import Matcher
 from .._matching.proposals import at_any_index
 from .._matching.slots import Slotter

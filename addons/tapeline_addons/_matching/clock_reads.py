@@ -5,10 +5,11 @@ from datetime import datetime, timedelta, timezone
 from math import inf
 
 from tapeline_store._events import Message
-from tapeline_store._run import Run, Surroundings, now
+from tapeline_store._run import Run, RunInfo, Surroundings, now
 
 from .._protocols.call import Call
-from .times import TIME, Window, are_clock_reads, is_a_date, is_within
+from .._report.divergence import Suspect
+from .times import TIME, Window, are_clock_reads, is_a_date, is_within, moved_with_the_clock
 
 #: A model's answer is stamped with the second in which it was made, which a program's clock may show too.
 _STAMP = re.compile(r'"(created|completed|create)(_at|Time)?":\s*"?[\w:.+-]+')
@@ -85,6 +86,12 @@ def _window(run: Run) -> Window:
     start = there.clock if there else info.started
     assert zone
     return Window(start, start + timedelta(seconds=info.duration), zone)
+
+
+def is_clock_read(suspect: Suspect, info: RunInfo) -> bool:
+    """Whether two times differ only because the clock has moved on. It is a reason to offer a rule."""
+    is_a_time = suspect.slot.preset in ("date", "timestamp")
+    return is_a_time and moved_with_the_clock(suspect.recorded, suspect.live, info.started, info.ended, now())
 
 
 def mentions_time(call: Call) -> bool:

@@ -23,7 +23,7 @@ from .._report.divergence import Suspect
 from .._settings import SlotRule
 from .._text.selectors import format_path, select, spans
 from .changes import Difference, common_start
-from .clock import is_clock_read
+from .clock_reads import is_clock_read
 from .document import Document
 from .slots import HOLE, as_text, taken_by
 

@@ -28,6 +28,8 @@ _FRACTION = re.compile(r"(?::\d\d[.,]|\A\d{10}\.?)0*[1-9]")
 _SECOND, _MINUTE, _DAY = timedelta(seconds=1), timedelta(minutes=1), timedelta(days=1)
 #: In a longer run, too many times of day would pass for "this time tomorrow".
 _SHORT_RUN = timedelta(hours=1)
+#: A time may be written to the minute, and a replay takes a while.
+_SLACK = 2 * _MINUTE
 
 
 class Window(NamedTuple):
@@ -56,6 +58,22 @@ def are_clock_reads(old: str, recorded: Window, new: str, live: Window) -> bool:
         return False
     days = [set(_days_from(text, window)) for text, window in ((old, recorded), (new, live))]
     return bool(days[0] & days[1])
+
+
+def moved_with_the_clock(old: str, new: str, started: datetime, ended: datetime, now: datetime) -> bool:
+    """`started` and `ended` are the recording's. "In three days" moves with the clock as "today" does."""
+    window, slack = Window(started, started, UTC), ended - started + _SLACK
+    moves = [b.moment - a.moment for a in _readings(old, window) for b in _readings(new, window)]
+    if is_a_date(old):
+        spans = (
+            (now.astimezone(zone), then.astimezone(zone)) for zone in (UTC, None) for then in (started, ended)
+        )
+        return any(late.date() - early.date() in moves for late, early in spans)
+    errors = (move - (now - started) + slack for move in moves)
+    # A time of day does not say which day.
+    return any(
+        timedelta() <= (one % _DAY if re.fullmatch(_CLOCK, old) else one) <= 2 * slack for one in errors
+    )
 
 
 def is_a_date(text: str) -> bool:

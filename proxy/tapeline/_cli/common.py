@@ -28,26 +28,6 @@ def store_option[F: Callable[..., Any]](command: F) -> F:
     )(command)
 
 
-class _Parsed(click.ParamType[object]):
-    """A click parameter type that converts with a function, and reports its ValueError as misuse."""
-
-    name = "text"
-
-    def __init__(self, parse: Callable[[str], object]) -> None:
-        self._parse = parse
-
-    def convert(self, value: str, param: click.Parameter | None, ctx: click.Context | None) -> object:
-        try:
-            return self._parse(value)
-        except ValueError as error:
-            self.fail(str(error), param, ctx)
-
-
-def parsed(parse: Callable[[str], object]) -> click.ParamType[object]:
-    """A flag's type, from a function whose ValueError says what is wrong."""
-    return _Parsed(parse)
-
-
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 command_argument = click.argument("command", nargs=-1, required=True, metavar="-- CMD...")
 

@@ -12,7 +12,7 @@ from tapeline_store._errors import TapelineError
 
 from .._project.remote import find_remote, need_remote
 from .._terminal import inert, say
-from .common import DIVERGED, json_option, parsed, print_json, project, store_option
+from .common import DIVERGED, json_option, print_json, project, store_option
 from .reading import grep_option, since_option, until_option
 from .remote import remote_switch
 
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 _MOST_LISTED = 5
 _gap_option = click.option(
     "--gap",
-    type=parsed(duration),
+    type=duration,
     default="1h",
     show_default=True,
     metavar="TIME",

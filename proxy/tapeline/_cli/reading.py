@@ -13,7 +13,7 @@ from tapeline_store._errors import FormatError, NoSuchRun
 
 from .._project.remote import need_remote
 from .._terminal import inert, say
-from .common import json_option, parsed, print_json, project, store_option
+from .common import json_option, print_json, project, store_option
 from .explaining import explained, pick
 from .remote import remote_switch
 
@@ -52,12 +52,12 @@ def _words(text: str) -> str:
 
 
 since_option = click.option(
-    "--since", type=parsed(_moment), metavar="TIME", help="A time ago, such as 2h, or a date."
+    "--since", type=_moment, metavar="TIME", help="A time ago, such as 2h, or a date."
 )
-until_option = click.option("--until", type=parsed(_moment), metavar="TIME", help="Likewise.")
+until_option = click.option("--until", type=_moment, metavar="TIME", help="Likewise.")
 grep_option = click.option(
     "--grep",
-    type=parsed(_words),
+    type=_words,
     metavar="TEXT",
     help="Only those with these whole words, whatever their case and punctuation.",
 )
@@ -71,7 +71,7 @@ grep_option = click.option(
 @click.option("--tier", metavar="TIER", help="Runs in this tier.")
 @click.option(
     "--status",
-    type=parsed(_status),
+    type=_status,
     metavar="STATUS",
     help="A state such as cut, or an HTTP status such as 429 or 5xx.",
 )

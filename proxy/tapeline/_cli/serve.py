@@ -12,7 +12,7 @@ from tapeline_store._errors import TapelineError
 
 from .._project.remote import find_remote
 from .._terminal import say
-from .common import DIVERGED, json_option, parsed, print_json, project, store_option
+from .common import DIVERGED, json_option, print_json, project, store_option
 from .remote import remote_option
 from .wrappers import forward, inbound_option, order_option, speed_option
 
@@ -53,7 +53,7 @@ def _server_options[F: Callable[..., Any]](command: F) -> F:
     options = (
         click.option(
             "--listen",
-            type=parsed(_address),
+            type=_address,
             default=DEFAULT_LISTEN[command.__name__],
             metavar="HOST:PORT",
             show_default=True,
@@ -61,14 +61,14 @@ def _server_options[F: Callable[..., Any]](command: F) -> F:
         ),
         click.option(
             "--admin",
-            type=parsed(_address),
+            type=_address,
             metavar="HOST:PORT",
             help="Health and metrics. Default: the next port, on loopback.",
         ),
         click.option(
             "--base-url",
             "bases",
-            type=parsed(_base),
+            type=_base,
             multiple=True,
             metavar="[HOST:]PORT=URL",
             help="Also listen in plain HTTP, as a base URL for this server.",
@@ -76,7 +76,7 @@ def _server_options[F: Callable[..., Any]](command: F) -> F:
         click.option(
             "--forward",
             "forwards",
-            type=parsed(forward),
+            type=forward,
             multiple=True,
             metavar="[HOST:]PORT=URL",
             help="Also listen as this Postgres or Redis server. ?run=NAME in the URL names its run.",

@@ -7,15 +7,13 @@ import click
 from tapeline_addons._units import count, duration
 
 from .._terminal import say
-from .common import json_option, parsed, print_json, project, store_option
+from .common import json_option, print_json, project, store_option
 from .vault import reason_option
 
 
 @click.command()
 @click.argument("agents", metavar="[AGENT]...", nargs=-1)
-@click.option(
-    "--grant", type=parsed(duration), metavar="TIME", help="Let these agents write for a time, such as 2h."
-)
+@click.option("--grant", type=duration, metavar="TIME", help="Let these agents write for a time, such as 2h.")
 @click.option("--revoke", is_flag=True, help="End their grants.")
 @reason_option("--reason", help="Why, to be kept with the grant.")
 @json_option

@@ -10,7 +10,7 @@ from tapeline_addons._units import count
 from tapeline_store._errors import TapelineError
 
 from .._terminal import say
-from .common import DIVERGED, FAILED, command_argument, parsed, project, store_option, to_json
+from .common import DIVERGED, FAILED, command_argument, project, store_option, to_json
 from .vault import key_option, reason_option
 
 if TYPE_CHECKING:
@@ -52,7 +52,7 @@ _LOCAL = ("127.0.0.1", "localhost")
 _forward_option = click.option(
     "--forward",
     "forwards",
-    type=parsed(forward),
+    type=forward,
     multiple=True,
     callback=_forwards,
     metavar="PORT=URL",
@@ -76,7 +76,7 @@ def _inbound(text: str) -> "tuple[Address, Address]":
 
 inbound_option = click.option(
     "--inbound",
-    type=parsed(_inbound),
+    type=_inbound,
     multiple=True,
     metavar="[HOST:]PORT=HOST:PORT",
     help="Listen on the first address for the service at the second, and record its callers too.",

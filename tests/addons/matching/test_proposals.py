@@ -8,8 +8,8 @@ from msgspec.structs import replace
 
 from support.matching import matcher, matches, served, settings
 from support.runs import URL, Builder, call
-from tapeline_addons._matching.clock import moved_with_the_clock
 from tapeline_addons._matching.matcher import Matcher
+from tapeline_addons._matching.times import moved_with_the_clock
 
 A, B = "0b6f6c1e-5f0a-4c57-9d3e-2a61c7e4b980", "7d2c9a44-18be-4e0f-a6c3-95f0d1b27e63"
 BOOKED, MOVED = "2031-03-01T10:00:00", "2031-04-01T10:00:00"

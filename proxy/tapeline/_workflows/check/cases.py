@@ -113,15 +113,9 @@ class Suite:
     def replay(self, case: Case, tape: Path) -> Result:
         if not tape.exists():
             return Result(case, "failed", f"its tape {case.tape} is missing. `check --update` records it")
-        with tempfile.TemporaryDirectory(prefix="tapeline-") as scratch:
-            file = Path(scratch, "report.json")
-            flags = ["replay", str(tape), "--report", str(file), "--seal" if self._seal else "--no-seal"]
-            code, result = self._run(case, flags, case.env)
-            report = msgspec.json.decode(file.read_bytes(), type=Report) if file.exists() else None
-        if code is None:
-            return result
+        report, result = self._run_for(Report, case, ["replay", str(tape)], case.env)
         if report is None:
-            return _error(result, code)
+            return result
         result = replace(result, report=report)
         if report.divergences:
             return replace(result, state="failed", reason=report.divergences[0].message)
@@ -168,17 +162,10 @@ class Suite:
 
     def fork(self, case: Case) -> Result:
         """Against the working tree, with model calls that no longer match going live."""
-        with tempfile.TemporaryDirectory(prefix="tapeline-") as scratch:
-            file = Path(scratch, "report.json")
-            flags = ["fork", str(self.folder / case.tape), "--live", "--report", str(file)]
-            code, result = self._run(
-                case, [*flags, "--seal" if self._seal else "--no-seal"], self._with_real_keys(case)
-            )
-            forked = msgspec.json.decode(file.read_bytes(), type=Forked) if file.exists() else None
-        if code is None:
-            return result
+        flags = ["fork", str(self.folder / case.tape), "--live"]
+        forked, result = self._run_for(Forked, case, flags, self._with_real_keys(case))
         if forked is None:
-            return _error(result, code)
+            return result
         if forked.failed_calls:
             return replace(result, state="error", reason="; ".join(forked.notes))
         try:
@@ -236,6 +223,18 @@ class Suite:
         real = set(Names(self.settings.mask).in_variables(os.environ))
         return {name: value for name, value in case.env.items() if os.environ.get(name) not in real}
 
+    def _run_for[T](
+        self, kind: type[T], case: Case, flags: list[str], variables: dict[str, str]
+    ) -> tuple[T | None, Result]:
+        """The command's report. Without one, the result says why."""
+        with tempfile.TemporaryDirectory(prefix="tapeline-") as scratch:
+            file, seal = Path(scratch, "report.json"), "--seal" if self._seal else "--no-seal"
+            code, result = self._run(case, [*flags, "--report", str(file), seal], variables)
+            if code is not None and file.exists():
+                return msgspec.json.decode(file.read_bytes(), type=kind), result
+        reason = result.error or f"Tapeline exited with {code}, and no report"
+        return None, result if code is None else replace(result, state="error", reason=reason)
+
     def _run(self, case: Case, flags: list[str], variables: dict[str, str]) -> tuple[int | None, Result]:
         """The exit code, or None if it ran out of time."""
         command = [
@@ -269,12 +268,6 @@ class Suite:
         return code, result if code is not None else replace(
             result, state="failed", reason=f"it took more than {limit:g} s"
         )
-
-
-def _error(result: Result, code: int) -> Result:
-    return replace(
-        result, state="error", reason=result.error or f"Tapeline exited with {code}, and no report"
-    )
 
 
 def _wait(process: "subprocess.Popen[bytes]", seconds: float) -> int | None:
