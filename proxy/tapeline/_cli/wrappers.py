@@ -81,6 +81,8 @@ inbound_option = click.option(
     metavar="[HOST:]PORT=HOST:PORT",
     help="Listen on the first address for the service at the second, and record its callers too.",
 )
+# The program is a placeholder, and the clients are in the process that started Tapeline.
+_parent_option = click.option("--for-parent", is_flag=True, hidden=True)
 
 
 @click.command()
@@ -103,6 +105,7 @@ inbound_option = click.option(
 @inbound_option
 @_forward_option
 @_port_option
+@_parent_option
 @store_option
 @command_argument
 def record(
@@ -114,6 +117,7 @@ def record(
     inbound: "tuple[tuple[Address, Address], ...]",
     forwards: "dict[int, Server]",
     port: int,
+    for_parent: bool,
     command: tuple[str, ...],
 ) -> int:
     """Run a program, and record what it says to APIs, and with --transparent or --forward to databases.
@@ -142,6 +146,7 @@ def record(
         tier=tier,
         transparent=transparent,
         port=port,
+        for_parent=for_parent,
         workspace=workspace,
         tape=tape,
         forwards=forwards,
@@ -264,6 +269,7 @@ def replay_settings(clock: "Clock | None", drift: "Drift | None" = None) -> "Set
 @key_option
 @_forward_option
 @_port_option
+@_parent_option
 @store_option
 @command_argument
 def replay(
@@ -283,6 +289,7 @@ def replay(
     private_key: Path | None,
     forwards: "dict[int, Server]",
     port: int,
+    for_parent: bool,
     command: tuple[str, ...],
 ) -> int:
     """Run a program against a recorded run, with no network.
@@ -307,10 +314,10 @@ def replay(
     secrets = replay_secrets(project().store_folder, run, reveal, private_key)
     files = FileOptions(clone, keep, in_place)
     options = ReplayOptions(
-        seal, port, refusals="end" if fail_fast else "announce", files=files, forwards=forwards
+        seal, port, for_parent, refusals="end" if fail_fast else "announce", files=files, forwards=forwards
     )
     outcome = replay(
-        Matcher(run, settings, secrets),
+        Matcher(run, settings, secrets, drives=not for_parent),
         settings,
         command,
         options,
