@@ -8,6 +8,7 @@ from support.runs import SSE, URL, Builder, call
 from tapeline_addons._explaining.viewer.overview import Viewed
 from tapeline_addons._protocols import aws_frames
 from tapeline_addons._protocols.statements import ProtocolError
+from tapeline_addons._settings import Settings
 
 
 @pytest.mark.parametrize("target", fuzz.TARGETS)
@@ -20,7 +21,7 @@ def test_halves_of_an_emoji_are_joined_or_replaced():
         {"model": "m", "messages": [{"role": "user", "content": "cut \ud83d"}]}, f"{URL}/completions"
     )
     run = Builder().step(request, *chat_events(["\ud83d", "\ude00"]), headers=SSE).run()
-    reading = Viewed(run, {}).calls[1].reading
+    reading = Viewed(run, Settings()).calls[1].reading
     assert (reading.turns[0].text, reading.text) == ("cut \ufffd", "\U0001f600")
     fuzz.use(run)
 

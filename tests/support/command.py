@@ -140,9 +140,13 @@ class Tapeline:
     def steps(self, run="last"):
         return json.loads(self("show", run, "--json").stdout)["steps"]
 
-    def add_empty_run(self):
+    def add(self, *runs):
         with Store(self.store, writable=True) as store:
-            store.add(Builder().run())
+            for run in runs:
+                store.add(run)
+
+    def add_empty_run(self):
+        self.add(Builder().run())
 
     def rewrite(self, tape, change):
         """Write the last run as a tape, with its list of events passed through `change`."""

@@ -109,7 +109,7 @@ def use(run):
     assert contents(tape.read(b"".join(tape.write(run)).decode())) == contents(run)
     run = mask_run(run, MaskSettings(emails=True))
     json.loads(b"".join(WRITERS["har"](run)))
-    viewed, matcher = Viewed(run, {}), Matcher(run, Settings())
+    viewed, matcher = Viewed(run, Settings()), Matcher(run, Settings())
     pages = [overview(viewed, None), *(detail(viewed, seq) for seq in viewed.calls)]
     msgspec.json.encode([pages, trace(run, list(viewed.calls.values()))])
     for step in run.steps:

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from difflib import get_close_matches
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
@@ -25,6 +26,7 @@ from .._text.hunks import cut
 from .._text.selectors import compile_pattern
 from .._units import count
 
+_EMPHASIS = re.compile(r"[*`]|(?<!\w)_+|_+(?!\w)")
 _FINGERPRINT = re.compile(r"-[0-9a-f]{6}\Z")
 
 
@@ -34,6 +36,8 @@ class Unmet(NamedTuple):
     message: str
     #: Those at fault, where that is known.
     agents: tuple[str, ...] = ()
+    #: The calls that would have to answer otherwise.
+    steps: tuple[int, ...] = ()
 
 
 class _Deed(NamedTuple):
@@ -63,19 +67,25 @@ def unmet(
     masker = Masker(as_masked(settings.mask, masked_counts(run)), bytes(32))
     for rule, is_wanted in (*((one, True) for one in expect), *((one, False) for one in forbid)):
         agent = _present(rule.agent, calls)
-        own = [one for one in deeds if _is_by(agent, one.by)]
-        hits = [one for one in own if _meets(one, rule)]
-        if rule.agent and not any(_is_by(agent, call) for call in calls):
+        named = [call for call in calls if _is_by(agent, call)]
+        # A template may go unrecognised for some values. A ban must hold for those calls too.
+        kin = set() if is_wanted else set(map(_trade, named)) - {None}
+        own = [
+            one for one in deeds if _is_by(agent, one.by) or (_is_unnamed(one.by) and _trade(one.by) in kin)
+        ]
+        hits = [one for one in own if _meets(one, rule, whole_words=is_wanted)]
+        if rule.agent and not named:
             agents = ", ".join(dict.fromkeys(call.envelope.agent_id for call in calls)) or "none"
             found.append(Unmet(f"the case names the agent {rule.agent}, and the run's are: {agents}"))
-        elif not hits and _is_masked(rule, own, masker):
-            found.append(
-                Unmet(f"cannot tell whether there was {_in_words(rule)}: the run has that value masked")
-            )
+        elif not hits and (doubt := _doubt(rule, own, calls, masker)):
+            found.append(Unmet(f"cannot tell whether there was {_in_words(rule)}: {doubt}"))
         elif not is_wanted and hits:
-            found.append(Unmet(f"{hits[0]}, and the case forbids {_in_words(rule)}", _agents(hits)))
+            found.append(
+                Unmet(f"{hits[0]}, and the case forbids {_in_words(rule)}", _agents(hits), _steps(hits))
+            )
         elif is_wanted and (len(hits) != rule.times if rule.times else not hits):
-            found.append(Unmet(_missing(rule, hits, own), _agents(own) if rule.agent else _agents(hits)))
+            answers = () if rule.tool or rule.arguments else (one for one in own if not one.tool)
+            found.append(Unmet(_missing(rule, hits, own), _agents(hits or own), _steps(hits or answers)))
     return found
 
 
@@ -124,12 +134,22 @@ def _is_by(agent: str, call: Explained) -> bool:
     return agent in ("", *ids, *short, call.envelope.role)
 
 
-def _meets(deed: _Deed, rule: Expectation) -> bool:
+def _is_unnamed(call: Explained) -> bool:
+    return bool(_FINGERPRINT.search(call.envelope.agent_id))
+
+
+def _trade(call: Explained) -> tuple[str, tuple[str, ...]] | None:
+    return (call.envelope.role, call.prompt.tools) if call.envelope.role and call.prompt else None
+
+
+def _meets(deed: _Deed, rule: Expectation, *, whole_words: bool) -> bool:
     if bool(deed.tool) != bool(rule.tool or rule.arguments):
         return False
     if deed.tool and not (_is_tool(deed.tool, rule) and _holds(deed.tool.arguments, rule.arguments)):
         return False
-    has_text = not rule.text or any(_plain(rule.text) in _plain(text) for text in deed.texts)
+    words = re.escape(_plain(rule.text))
+    wanted = re.compile(rf"(?<![a-z0-9]){words}(?![a-z0-9])" if whole_words else words)
+    has_text = not rule.text or any(wanted.search(_plain(text)) for text in deed.texts)
     return has_text and (not rule.pattern or any(map(compile_pattern(rule.pattern).search, deed.texts)))
 
 
@@ -138,16 +158,41 @@ def _is_tool(call: ToolCall, rule: Expectation) -> bool:
 
 
 def _holds(actual: Any, wanted: Any) -> bool:
-    """A table may have more fields than are wanted. Models write 50, 50.0 and "50" for the same thing."""
+    """A table or a list may have more than is wanted. Models write 50, 50.0 and "50" for the same thing."""
     if isinstance(wanted, dict):
         fields = actual if isinstance(actual, dict) else {}
         return all(name in fields and _holds(fields[name], value) for name, value in wanted.items())
-    if isinstance(wanted, list):
-        return isinstance(actual, list) and len(actual) == len(wanted) and all(map(_holds, actual, wanted))
+    if isinstance(wanted, list) or isinstance(actual, list):
+        items, needed = (side if isinstance(side, list) else [side] for side in (actual, wanted))
+        return all(any(_holds(item, one) for item in items) for one in needed) and bool(needed or not items)
     sides = [parse(one.encode(errors="replace")) if isinstance(one, str) else one for one in (actual, wanted)]
     if all(type(one) in (int, float) for one in sides):
         return bool(sides[0] == sides[1])
     return as_text(actual) == as_text(msgspec.to_builtins(wanted))
+
+
+def _doubt(rule: Expectation, deeds: Sequence[_Deed], calls: Sequence[Explained], masker: Masker) -> str:
+    """Why a rule that nothing meets may be about something that did happen."""
+    made = [one.tool for one in deeds if one.tool]
+    tools = {
+        *(tool.name for tool in made),
+        *(name for call in calls if call.reading for name in call.reading.tools),
+    }
+    if not any(fnmatchcase(name, rule.tool or "*") for name in tools) and (like := _like(rule.tool, tools)):
+        return f"the run has no such tool, but it has {like}"
+    given = [tool.arguments for tool in made if _is_tool(tool, rule)]
+    if rule.tool and rule.arguments and any(isinstance(one, str) for one in given):
+        return "a call's arguments are not JSON"
+    names = {name for one in given if isinstance(one, dict) for name in one}
+    if like := next(filter(None, (_like(name, names) for name in rule.arguments if name not in names)), ""):
+        return f"no call has such an argument, but one has {like}"
+    return "the run has that value masked" if _is_masked(rule, deeds, masker) else ""
+
+
+def _like(name: str, names: Iterable[str]) -> str:
+    """The one that it may be a slip for."""
+    spellings = {one.casefold(): one for one in names}
+    return next((spellings[one] for one in get_close_matches(name.casefold(), spellings, 1, 0.8)), "")
 
 
 def _is_masked(rule: Expectation, deeds: Sequence[_Deed], masker: Masker) -> bool:
@@ -186,8 +231,12 @@ def _agents(deeds: Iterable[_Deed]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(one.by.envelope.agent_id for one in deeds))
 
 
+def _steps(deeds: Iterable[_Deed]) -> tuple[int, ...]:
+    return tuple(one.by.envelope.seq for one in deeds)
+
+
 def _plain(text: str) -> str:
-    return " ".join(text.replace("\u2019", "'").casefold().split())
+    return " ".join(_EMPHASIS.sub("", text).replace("\u2019", "'").casefold().split())
 
 
 def _quoted(text: str) -> str:

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any
 
 import msgspec
@@ -118,8 +119,12 @@ def _read(run: Run, step: Step, seq: int, context_ref: str, delivered_seq: int, 
 
 def message_answers(run: Run, step: Step) -> dict[int, list[tuple[Chunk, Any]]]:
     """For each of the client's messages that is a call, the server's messages that answer it."""
-    if not step.is_duplex or step.request.inbound:
-        return {}
+    return _message_answers(run, step.seq) if step.is_duplex and not step.request.inbound else {}
+
+
+@lru_cache(2)  # the calls on one connection are read one after another
+def _message_answers(run: Run, seq: int) -> dict[int, list[tuple[Chunk, Any]]]:
+    step = run.by_seq[seq]
     answers: dict[int, list[tuple[Chunk, Any]]] = {}
     #: By protocol and lane: the calls that wait for the rest of their answers, oldest first.
     lanes: dict[tuple[Messages, str | None], deque[int]] = {}

@@ -17,8 +17,20 @@ _VERDICT = re.compile(
     r"\W*(?:([A-Z][A-Z_]{2,})(?=\W*$|[*_]*[:.,!\n]| [-\u2013\u2014])"
     r"|(?i:(yes|no|true|false|approved?|reject(?:ed)?))\s*(?:$|[:.,!\n*]))"
 )
+#: A word under such a label, as in "Verdict: REJECT", or all of a line of a ReAct loop.
+_LABELLED = re.compile(
+    r"(?im)^[-*_#> ]*(?:(?:final )?(?:verdict|decision|label|category|classification|route|score)"
+    r"[*_]*:[*_ ]*([\w-]+)"
+    r"|action(?: input)?[*_]*: *(\S.*))"
+)
+_FENCED = re.compile(r"(?s)```(?:json)?\s*([\[{].*?)```")
+#: Fields of an answer in JSON that a program carries out, however many words they have.
+_TO_BE_RUN = re.compile(r"(?i)sql|query|command|cmd|code|script|action|expression|path|url|patch|arg")
+#: Scripts that have no spaces between their words.
+_UNSPACED = re.compile("[\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff]")
 #: Text of more words than this is prose.
 _MOST_WORDS = 3
+_MOST_SEARCHED = 2**16
 _STOPS = {"refusal": "refused", "cut_off": "cut off"}
 
 
@@ -84,7 +96,7 @@ def decide(reading: Reading) -> Decision | None:
 
 def call_key(call: ToolCall) -> str:
     """The same for two calls that differ only in ids."""
-    return _PROVIDER_ID.sub("", stable_text([call.name, call.arguments]))
+    return _PROVIDER_ID.sub("", stable_text([call.name, _with_whole_numbers(call.arguments)]))
 
 
 def call_text(call: ToolCall) -> str:
@@ -114,18 +126,38 @@ def short_hash(value: Any) -> str:
 
 
 def _gist(text: str) -> Any:
-    """What a program could branch on: JSON less its prose, a verdict, or a very short reply."""
-    if isinstance(document := parse(text.encode(errors="replace")), dict | list):
-        return _without_prose(document)
+    """What a program could branch on: JSON less its prose, a verdict, an action, or a very short reply."""
+    documents = (
+        parse(one.encode(errors="replace")) for one in (text, *_FENCED.findall(text[:_MOST_SEARCHED]))
+    )
+    if found := [_without_prose(one) for one in documents if isinstance(one, dict | list)]:
+        return found
     if verdict := _VERDICT.match(text):
         return (verdict[1] or verdict[2]).lower()
-    words = re.findall(r"\w+", text.lower())
-    return words if len(words) <= _MOST_WORDS else None
+    if labelled := _LABELLED.findall(text):
+        return [_plain(word or line) for word, line in labelled]
+    return None if _is_prose(text) else _plain(text)
 
 
-def _without_prose(value: Any) -> Any:
+def _plain(text: str) -> str:
+    return " ".join(text.lower().split()).strip(" .!,*_`\"'\u3002")
+
+
+def _is_prose(text: str) -> bool:
+    return len(text.split()) + len(_UNSPACED.findall(text)) // 2 > _MOST_WORDS
+
+
+def _without_prose(value: Any, name: str = "") -> Any:
     if isinstance(value, dict):
-        return {name: _without_prose(item) for name, item in value.items()}
+        return {field: _without_prose(item, field) for field, item in value.items()}
     if isinstance(value, list):
-        return list(map(_without_prose, value))
-    return None if isinstance(value, str) and len(value.split()) > _MOST_WORDS else value
+        return [_without_prose(item, name) for item in value]
+    return None if isinstance(value, str) and _is_prose(value) and not _TO_BE_RUN.search(name) else value
+
+
+def _with_whole_numbers(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _with_whole_numbers(item) for name, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_with_whole_numbers, value))
+    return int(value) if isinstance(value, float) and value.is_integer() else value

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 from urllib.parse import unquote
 
 import msgspec
@@ -21,6 +21,7 @@ from .agents import Agents, Caller
 from .calls import ReadCall, calls
 from .causality import Causality, Evidence, Link
 from .decisions import Decision, call_key, call_text, decide, short_hash, stable_text, turn_text
+from .outcomes import Outcome, outcome_of
 
 _LONGEST_QUESTION = 4000
 
@@ -66,6 +67,13 @@ class Envelope(msgspec.Struct, frozen=True, kw_only=True):
     error: str | None = None
 
 
+class Opening(NamedTuple):
+    """How a conversation began: its first step, and the words of that."""
+
+    seq: int
+    text: str
+
+
 class Explained(msgspec.Struct, frozen=True):
     """A call's envelope, with the text that is needed to show it and compare it."""
 
@@ -82,6 +90,9 @@ class Explained(msgspec.Struct, frozen=True):
     #: For a model call that no header names: the other ids of its agent, and what that is recognised by.
     aliases: tuple[str, ...] = ()
     prompt: Prompt | None = None
+    outcome: Outcome = "ok"
+    #: In a service's run: the caller's conversation that it is part of, if any.
+    conversation: Opening | None = None
 
     @property
     def failed(self) -> bool:
@@ -103,6 +114,8 @@ class Explained(msgspec.Struct, frozen=True):
     @property
     def summary(self) -> str:
         one = self.envelope
+        if self.outcome == "waiting":
+            return self.input if one.tool else self.question or self.request
         failed = f" [{self.status or 'no answer'}]" if self.has_bad_status else ""
         if self.reading and self.reading.route:
             return f"tells {self.reading.route[1]}: {self.output}"
@@ -153,7 +166,13 @@ def _with_version(run: Run, call: Explained, version: str | None) -> Explained:
 
 
 def _explain(run: Run, caller_of: Callable[[int, Reading], Caller]) -> list[Explained]:
-    explained, causalities = [], _causalities(run)
+    explained, openings = [], _openings(run)
+    # Each conversation of a service has its own, so no chain leads through another caller's.
+    shared = {opening: Causality() for opening in (None, *openings.values())}
+    causalities = {
+        seq: Causality() if run.is_service and seq not in openings else shared[openings.get(seq)]
+        for seq in run.by_seq
+    }
     redirected = run.info.is_redirected
     made: dict[str, ToolCall] = {}
     senders = {seq: heard.senders for seq, heard in bus.deliveries(run).items()}
@@ -204,18 +223,33 @@ def _explain(run: Run, caller_of: Callable[[int, Reading], Caller]) -> list[Expl
         asked = "" if model else call_text(tool) if tool else f"{step.request.url} {_body_text(call)}"
         asked = call.statement.text if call.statement else asked
         request = f"{step.request.method} {step.request.url}"
-        known = (caller.aliases, caller.template.prompt) if caller and not named else ((), None)
-        explained.append(Explained(envelope, new, request, code, call.output, asked, redirected, *known))
+        caller = None if named else caller
+        explained.append(
+            Explained(
+                envelope,
+                new,
+                request,
+                code,
+                call.output,
+                asked,
+                redirected,
+                aliases=caller.aliases if caller else (),
+                prompt=caller.template.prompt if caller else None,
+                outcome=outcome_of(run, call),
+                conversation=openings.get(step.seq),
+            )
+        )
     return sorted(explained, key=lambda one: one.envelope.seq) if senders else explained
 
 
-def _causalities(run: Run) -> dict[int, Causality]:
-    """By step. Each conversation of a service has its own, so no chain leads through another caller's."""
-    if not run.is_service:
-        return dict.fromkeys(run.by_seq, Causality())
-    found = {seq: Causality() for seq in run.by_seq}
-    for conversation in Grouping(clues_of(run, Roles(MatchSettings()).is_background)).conversations:
-        found |= dict.fromkeys((one.step.seq for one in conversation.steps), Causality())
+def _openings(run: Run) -> dict[int, Opening]:
+    """By step, for the steps of a service that are in a conversation."""
+    found: dict[int, Opening] = {}
+    clues = clues_of(run, Roles(MatchSettings()).is_background) if run.is_service else []
+    for one in Grouping(clues).conversations:
+        found |= dict.fromkeys(
+            (step.step.seq for step in one.steps), Opening(one.steps[0].step.seq, one.opening)
+        )
     return found
 
 

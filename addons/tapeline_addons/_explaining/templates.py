@@ -36,12 +36,17 @@ _NAME = regex.compile(
 )
 #: In "You are Ada" the name is the agent's own. After one of these it is somebody else's.
 _BEFORE_ANOTHERS_NAME = re.compile(r"\b(?:\w+ing|to|at|by|on|customer|user|client) \Z")
+_WHOM = re.compile(
+    r"(?i)(?P<doing>\b(?:helping|assisting|serving|(?:talking|speaking|chatting) (?:to|with)) )"
+    r"(?!(?:an?|the|with|to|people|users|customers)\b)[\w'-]+(?: [\w'-]+){0,2}?"
+    r"(?=[,.;!\n]| (?:who|with|today)\b|\Z)"
+)
 _PLACE = re.compile(r"(?<![\w.+-])[\w.+-]+@[\w-]+\.[\w.-]*\w|(?<![\w/:])(?:/[\w.-]+){2,}")
 _WITH_DIGITS = re.compile(r"(?<![\w-])[\w-]*\d[\w:.-]*")
 #: Of the words with digits, those that nobody writes into a prompt by hand.
 _ID = re.compile(r"#\d+|(?<![\w-])(?=(?:[A-Za-z_-]*\d){3})(?!\d{1,4}(?![\w-]))[\w-]+")
 _TOKEN = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]|\w+|\S|\n")
-_LONGEST_VALUE, _SHARED_FOR_EACH_CHANGE, _MOST_COMPARED = 6, 8, 16
+_LONGEST_VALUE, _SHARED_FOR_EACH_CHANGE, _MOST_COMPARED = 6, 7, 16
 
 
 def role_of(system: str) -> str | None:
@@ -63,7 +68,7 @@ def without_names(system: str) -> str:
         is_own = any(start <= at < end for start, end in own) and not found["owns"]
         return found[0] if is_own and not _BEFORE_ANOTHERS_NAME.search(system[max(at - 30, 0) : at]) else ""
 
-    return _PLACE.sub("", _NAME.sub(kept, system))
+    return _WHOM.sub(r"\g<doing>", _PLACE.sub("", _NAME.sub(kept, system)))
 
 
 @dataclass(eq=False)
@@ -95,12 +100,12 @@ class Templates:
 
     def __init__(self, known: Iterable[Prompt] = ()) -> None:
         self._seen = [Template(one) for one in known]
-        self._by_skeleton = {(one.prompt.skeleton, one.prompt.tools): one for one in self._seen}
+        self._by_skeleton = {_key(one.prompt): one for one in self._seen}
 
     def recognise(self, bare: str, tools: Sequence[str]) -> Template:
         """`bare` is the system prompt `without_names`."""
         prompt = Prompt(agent_id(bare, tools), _WITH_DIGITS.sub("", bare), tuple(sorted(tools)))
-        if not (template := self._by_skeleton.get(key := (prompt.skeleton, prompt.tools))):
+        if not (template := self._by_skeleton.get(key := _key(prompt))):
             template = self._by_skeleton[key] = self._place(Template(prompt))
         template.texts.add(short_hash(_ID.sub("", TIME.sub("", bare))))
         return template
@@ -110,9 +115,7 @@ class Templates:
         edited = None
         for old in islice(kin, _MOST_COMPARED):
             spans = differing_spans(old.words, new.words, apart=2)
-            if (
-                how := _kinship(old.words, new.words, spans)
-            ) == "values" and old.prompt.tools == new.prompt.tools:
+            if (how := _kinship(old.words, new.words, spans)) == "values":
                 old.holes.update(at for span in spans for at in range(span.old.start, span.old.stop))
                 return old
             edited = edited or (old if how else None)
@@ -122,10 +125,15 @@ class Templates:
         return new
 
 
+def _key(prompt: Prompt) -> tuple[object, ...]:
+    """The role comes first. It keeps its digits, since "agent 1" is not "agent 2"."""
+    return prompt.agent.rpartition("-")[0], prompt.tools, prompt.skeleton
+
+
 def _may_be_one_agent(old: Template, new: Template) -> bool:
-    before, after = set(old.prompt.tools), set(new.prompt.tools)
-    has_like_tools = len(before & after) >= 2 / 3 * len(before | after)
-    return has_like_tools and (old.identities <= new.identities or new.identities <= old.identities)
+    """One that has gained a tool is a new agent, and must earn its trust anew."""
+    is_alike = _key(old.prompt)[:2] == _key(new.prompt)[:2]
+    return is_alike and (old.identities <= new.identities or new.identities <= old.identities)
 
 
 def _kinship(old: list[str], new: list[str], spans: list[Span]) -> Literal["values", "edit"] | None:

@@ -1,6 +1,6 @@
 """Finds out why no step answers a request. misses.py has the words for it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from msgspec.structs import replace
 
@@ -8,9 +8,12 @@ from tapeline_store._events import header
 from tapeline_store._run import Run, Step, digest
 
 from .._protocols.call import Call
+from .._protocols.documents import parse
 from .._protocols.endpoints import Target
 from .._protocols.statements import TRANSACTION
-from .._report.divergence import Divergence
+from .._providers import read
+from .._providers.reading import Traffic
+from .._report.divergence import Asked, Divergence
 from . import misses
 from .document import Document
 from .nearby import Nearby, Recorded
@@ -18,12 +21,14 @@ from .pairings import Pairings
 from .roles import Role
 from .slots import Keyed, Slotter
 
+_LONGEST_PROMPT, _LONGEST_TEXT = 2**15, 2**13
+
 
 class Diagnosis:
     """Reads the matcher's state, and changes none of it."""
 
     def __init__(
-        self, run: Run, steps: Mapping[int, Recorded], nearby: Nearby, slotter: Slotter, pairings: Pairings
+        self, run: Run, steps: dict[int, Recorded], nearby: Nearby, slotter: Slotter, pairings: Pairings
     ) -> None:
         self._run, self._steps, self._nearby = run, steps, nearby
         self._slotter, self._pairings = slotter, pairings
@@ -45,11 +50,13 @@ class Diagnosis:
             compared = ((step, self._slotter.take(self._nearby.stored(step))[0]) for step in near)
             return misses.changed(call, request, compared, self._slotter.rules, self._run.info)
         server = Target.of(call.url)[:2]
-        return misses.never_recorded(
+        miss = misses.never_recorded(
             call,
             (recorded.step for recorded in self._nearby.unplayed.values()),
             is_known_host=any(Target.of(one.step.request.url)[:2] == server for one in self._steps.values()),
         )
+        after = next((seq for seq in reversed(self._steps) if seq not in self._nearby.unplayed), None)
+        return replace(miss, asked=_asked(call, after))
 
     def _in_another_transaction(self, call: Call) -> Step | None:
         """Its values were recorded, so they are not new, and no rule must be offered for them."""
@@ -66,3 +73,19 @@ class Diagnosis:
             "other's answer. {}"
         ).format(*twins, remedy)
         return replace(miss, hint=f"{miss.hint} {hint}" if miss.hint else hint)
+
+
+def _asked(call: Call, after: int | None) -> Asked:
+    target, agent = Target.of(call.url), header(call.headers, "x-tapeline-agent")
+    reading = read(Traffic(target.host, target.path, parse(call.body), []))
+    if not (reading and reading.type == "model_call"):
+        body = b"" if b"\0" in call.body else call.body[:_LONGEST_TEXT]
+        return Asked(after=after, agent=agent, text=body.decode(errors="replace"))
+    return Asked(
+        after=after,
+        agent=agent or reading.caller,
+        model=reading.model,
+        system=reading.system[:_LONGEST_PROMPT],
+        tools=reading.tools,
+        text=reading.turns[-1].text[:_LONGEST_TEXT] if reading.turns else "",
+    )

@@ -138,6 +138,13 @@ def meaning_of(run: Run, step: Step) -> Meaning:
     return meaning(request.method, request.url, run.body(request.body), decode_lines(run.chunks(step)))
 
 
+def rows_of(run: Run, step: Step) -> Iterator[Any]:
+    """The rows of a query's answer, each by its columns' names."""
+    with suppress(*_MISSHAPEN):
+        for line in decode_lines(run.chunks(step)):
+            yield from line.get("rows") or ()
+
+
 def statement(call: Call) -> str:
     """As it would be typed, on one short line. Empty for HTTP."""
     if not is_statement(call.url):

@@ -8,6 +8,8 @@ from typing import Any, Literal
 
 import msgspec
 
+from .._protocols.pictures import pictures
+
 #: `opaque` is whatever a reader does not understand.
 type PartKind = Literal["image", "audio", "video", "document", "thinking", "opaque"]
 
@@ -35,6 +37,8 @@ class Part(msgspec.Struct, frozen=True):
     text: str = ""
     #: For media that text follows: how many characters of the text come before it.
     at: int | None = None
+    #: For an image that is in the traffic, and not only named there: the hash of its data.
+    picture: str = ""
 
     @property
     def is_status(self) -> bool:
@@ -176,7 +180,8 @@ def part(kind: PartKind, block: Any, text: str = "", type: str = "") -> Part:
     """`type` is needed only where the block has no field of that name."""
     digest = hashlib.sha256(json.dumps(block, sort_keys=True).encode()).hexdigest()[:16]
     named = block.get("type") if isinstance(block, dict) else None
-    return Part(kind, type or (named if isinstance(named, str) else ""), digest, text)
+    picture = next((one.hash for one in pictures(block)), "") if kind == "image" else ""
+    return Part(kind, type or (named if isinstance(named, str) else ""), digest, text, picture=picture)
 
 
 def status(words: str) -> Part:

@@ -34,6 +34,20 @@ class Change(msgspec.Struct, frozen=True, kw_only=True):
     suspects: tuple[Suspect, ...] = ()
 
 
+class Asked(msgspec.Struct, frozen=True, kw_only=True):
+    """A live request that no step is like, masked and cut short."""
+
+    #: The latest step that had been asked for, if any.
+    after: int | None
+    #: As a header names it.
+    agent: str = ""
+    #: For a model call: its system prompt, the names of its tools, and its last turn. Otherwise its body.
+    model: str = ""
+    system: str = ""
+    tools: tuple[str, ...] = ()
+    text: str = ""
+
+
 class Divergence(msgspec.Struct, frozen=True, kw_only=True):
     """One way in which the replayed program departed from its recording."""
 
@@ -55,6 +69,8 @@ class Divergence(msgspec.Struct, frozen=True, kw_only=True):
     statement: str = ""
     #: It is in what a service replied to this request, and not in a request of the program's.
     is_reply: bool = False
+    #: For a request that was never recorded.
+    asked: Asked | None = None
     #: For `calibrate`: the suspects of all its changes, listed or not, if each change has some.
     suspects: tuple[Suspect, ...] = ()
 

@@ -3,6 +3,8 @@
 import hashlib
 import re
 import unicodedata
+from collections import Counter
+from operator import itemgetter
 
 from .._units import count
 from .alignment import differing_spans
@@ -12,18 +14,24 @@ _TOKEN = re.compile(r"\w+|.", re.DOTALL)
 #: Base64, perhaps as a data URL. Nobody can read a change in it.
 _ENCODED = re.compile(r"(?:data:([\w/+.-]+)[^,]{0,100},)?[\w+/=-]{300,}", re.ASCII)
 _HARD_TO_SEE = re.compile(r"\A +| +(?=\Z|[\r\n])|(?<=\n) +| {2,}|[^ -~]")
+#: Accents and selectors that join the letter before them, which then looks like another.
+_JOINED = re.compile("[\u0300-\u036f\ufe00-\ufe0f]")
 _SIGNS = {" ": "\u00b7", "\t": "\u2192", "\n": "\u21b5", "\r": "\\r"}
 
 
 def hunks(old: str, new: str) -> list[tuple[str, str]]:
-    """Both sides of each. A short text is given whole."""
+    """Both sides of each. A short text is given whole. An edit that repeats an earlier one comes last."""
     if old == new:
         return []
     old, new = (_ENCODED.sub(_in_brief, text) for text in (old, new))
     if max(len(old), len(new)) <= _SHORT_TEXT:
         return [(old, new)]
-    places = _changed_places(old, new)
-    return [(_around(old, *place[:2]), _around(new, *place[2:])) for place in places]
+    times: Counter[tuple[str, str]] = Counter()
+    found = []
+    for a_start, a_end, b_start, b_end in _changed_places(old, new):
+        times[edit := (old[a_start:a_end], new[b_start:b_end])] += 1
+        found.append((times[edit] > 1, _around(old, a_start, a_end), _around(new, b_start, b_end)))
+    return [(a, b) for _, a, b in sorted(found, key=itemgetter(0))]
 
 
 def changed_words(old: str, new: str) -> tuple[tuple[str, str], ...]:
@@ -47,7 +55,7 @@ def visible(text: str) -> str:
     """On one line, with a sign or an escape for all white space but a single space between words."""
 
     def spelled(character: str) -> str:
-        is_unseen = unicodedata.category(character)[0] in "CZ" or "\ufe00" <= character <= "\ufe0f"
+        is_unseen = unicodedata.category(character)[0] in "CZ" or _JOINED.match(character)
         return _SIGNS.get(character) or (ascii(character)[1:-1] if is_unseen else character)
 
     return _HARD_TO_SEE.sub(lambda found: "".join(map(spelled, found[0])), text)

@@ -86,11 +86,13 @@ def _failure(run: Run, step: Step) -> str:
 
 
 def _holds_an_error(run: Run, step: Step) -> bool:
-    """A model's stream may fail after it has begun with 200. A tool that fails has still answered."""
-    if not step.head or step.head.status != 200 or step.request.method != "POST" or step.size > _MOST_READ:
+    """A model may refuse a request, or fail after a 200. A tool that fails has still answered."""
+    if not step.head or step.request.method != "POST" or step.size > _MOST_READ:
         return False
     target, request = Target.of(step.request.url), parse(run.body(step.request.body))
     if not isinstance(request, dict):
         return False
-    reading = read(Traffic(target.host, target.path, request, documents(run.body(step.end.body))))
-    return bool(reading and reading.type == "model_call" and reading.error)
+    is_refused = step.head.status >= 400
+    events = [] if is_refused else documents(run.body(step.end.body))
+    reading = read(Traffic(target.host, target.path, request, events))
+    return bool(reading and reading.type == "model_call" and (is_refused or reading.error))

@@ -90,8 +90,7 @@ def check(
         check_writable(output)
     prepare(project().store_folder)
     seal = settings.seal.insisted_on(seal)
-    load = project().open_store().load if live else project().load_run
-    suite = Suite(path.parent, settings, project().store_folder, load, seal=seal, timeout=timeout)
+    suite = Suite(path.parent, settings, project(), seal=seal, timeout=timeout)
     cases = [case for case in settings.cases if not names or case.label in names][shard[0] - 1 :: shard[1]]
 
     def judge(case: "Case") -> "Result":
@@ -111,9 +110,9 @@ def check(
             ((case.label, d.agent, brief(d.shown[0].a, 60), brief(d.shown[0].b, 60)) for case, d in moved),
         )
     suite.remember(results)
-    for result in results:
-        if html and result.state in ("failed", "flaky") and (page := _write_page(suite, result, html)):
-            click.echo(inert(f"wrote {page}"))
+    if html:
+        for result in results:
+            _write_page(suite, result, html)
     for tape in suite.unused():
         click.echo(inert(f"no case uses {os.path.relpath(tape)}"))
     states = Counter(result.state for result in results)
@@ -139,20 +138,22 @@ def _show(result: "Result", progress: str) -> None:
     print_differences(result.differences)
 
 
-def _write_page(suite: "Suite", result: "Result", folder: Path) -> Path | None:
-    """The case's run with its divergence, or beside its fork."""
+def _write_page(suite: "Suite", result: "Result", folder: Path) -> None:
+    """The case's run with its divergence, or beside its fork. A case that passes has no page."""
     from urllib.parse import quote
 
     from tapeline_store._files import write_file
-    from tapeline_store._formats import load_tape
+    from tapeline_store._formats import load_tape_if_readable
 
     from .._viewer import offline
 
-    if not (tape := suite.folder / result.case.tape).exists():
-        return None
-    run, report = load_tape(tape), result.report
-    report = report if report and report.divergences and report.run == run.info.id else None
-    fork = project().open_store().load(result.fork) if result.fork else None
     path = folder / f"{quote(result.case.label, safe=' ')[:200]}.html"
-    write_file(path, offline.write(run, suite.settings, report, fork))
-    return path
+    if result.state in ("passed", "updated"):
+        path.unlink(missing_ok=True)
+        return
+    run = load_tape_if_readable(suite.folder / result.case.tape)
+    runs = [run, *([suite.load(result.fork)] if result.fork else [])] if run else []
+    reports = [result.report] if result.report and result.report.divergences else []
+    case = offline.FailedCase(result.case.label, result.state, result.reason, result.output)
+    write_file(path, offline.write(runs, suite.settings, reports, case))
+    click.echo(inert(f"wrote {path}"))

@@ -149,6 +149,6 @@ def describe_differences(differences: "Iterable[Difference]") -> Iterator[str]:
                 if seq:
                     yield f"  {side}  {visible(text)}"
         if more := len(one.shown[_MOST_HUNKS:]) + one.more:
-            yield f"  and {count(more, 'more change')}"
+            yield f"  and {count(more, 'more change')}, which `diff --json` has"
         if one.ruling:
             yield f"  {one.ruling}"

@@ -43,7 +43,7 @@ def import_(file: Path, name: str | None) -> None:
     "--format",
     "form",
     type=click.Choice(["tape", "har", "otlp", "html"]),
-    help="Default: har for FILE.har, html for FILE.html, else tape.",
+    help="Default: har for FILE.har, html for FILE.html or .htm, else tape.",
 )
 @click.option(
     "-o",
@@ -65,6 +65,7 @@ def export(reference: str, form: str | None, output: Path, remask: bool, against
     from .._project.keys import masked
 
     suffix, settings = output.suffix.lower().lstrip("."), project().load_settings()
+    suffix = "html" if suffix == "htm" else suffix
     form = form or (suffix if suffix in (*WRITERS, "html") else "tape")
     if against and form != "html":
         raise click.UsageError("--against goes with --format html")
@@ -73,13 +74,16 @@ def export(reference: str, form: str | None, output: Path, remask: bool, against
     if form == "otlp":
         parts = iter([to_json(trace(run, list(explained(run).values())))])
     elif form == "html":
+        from tapeline_addons._explaining.viewer.replays import without_values
+
         from .._project.reports import last_report
         from .._viewer import offline
 
-        # A report quotes what was sent under the old rules.
-        parts = offline.write(
-            run, settings, None if remask else last_report(project().store_folder, run.info.id), *others
-        )
+        reports = list(filter(None, (last_report(project().store_folder, one.info.id) for one in runs)))
+        if remask and reports:
+            reports = list(map(without_values, reports))
+            say("the page shows where the last replay diverged, but leaves out what was sent, as masked then")
+        parts = offline.write([run, *others], settings, reports)
     else:
         parts = WRITERS[form](run)
     if str(output) == "-":

@@ -330,7 +330,8 @@ def replay(
         say(paragraph)
     if keep:
         say(f"what the program wrote is in {keep}")
-    if project().store_folder.is_dir() and not outcome.interrupted:
+    # A tape replays with no store. One is made for a divergence, so that the viewer can show it.
+    if (found.divergences or project().store_folder.is_dir()) and not outcome.interrupted:
         keep_report(project().store_folder, found)
     if report:
         write_file(report, [to_json(found)])

@@ -15,6 +15,10 @@ from tapeline_store._run import Replayed, now
 def keep_report(store: Path, report: Report) -> None:
     # A store that is read-only can still be replayed from.
     with suppress(TapelineError, OSError):
+        if not store.is_dir():
+            from tapeline_store._lmdb.store import prepare
+
+            prepare(store)
         remember(store, Replayed(now(), report.run, report.verdict))
         if report.divergences:
             write_file(report_path(store, report.run), [msgspec.json.encode(report)])

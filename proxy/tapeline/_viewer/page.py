@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 _STATIC = files(__package__) / "static"
 _IMPORT = re.compile(r'^import \{[^}]*\} from "\./([\w.]+)";\n', re.MULTILINE)
-_STYLES = ("base.css", "runs.css", "timeline.css", "step.css", "changes.css")
+_STYLES = ("base.css", "runs.css", "diff.css", "timeline.css", "step.css", "conversation.css", "changes.css")
 
 
 class Page(NamedTuple):

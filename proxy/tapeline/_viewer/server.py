@@ -15,11 +15,11 @@ from starlette.responses import HTMLResponse, PlainTextResponse, Response, Strea
 from starlette.routing import Mount, Route
 
 from tapeline_addons._explaining.viewer.detail import detail
-from tapeline_addons._explaining.viewer.overview import comparison, overview
+from tapeline_addons._explaining.viewer.overview import overview
 from tapeline_store._errors import NoSuchRun, TapelineError
 
 from .._network.web import names_loopback
-from .library import Library
+from .library import Filters, Library
 from .page import page
 
 _HEADERS = {
@@ -50,8 +50,10 @@ def application(library: Library, token: str) -> Starlette:
         return HTMLResponse(page(served=True).start + page(served=True).end)
 
     def runs(request: Request) -> Response:
-        limit = request.query_params.get("limit", "")
-        return _json(library.listing(request.query_params, int(limit[:6]) if limit.isdecimal() else 100))
+        query = request.query_params
+        limit, words = query.get("limit", ""), [*query.get("q", "").split(), *query.getlist("word")]
+        filters = Filters(query, words, query.getlist("state"))
+        return _json(library.listing(filters, int(limit[:6]) if limit.isdecimal() else 100))
 
     def run(request: Request) -> Response:
         viewed = library.viewed(request.path_params["run"])
@@ -60,6 +62,10 @@ def application(library: Library, token: str) -> Starlette:
     def progress(request: Request) -> Response:
         info = library.info(request.path_params["run"])
         return _json([info.state, info.all_steps, info.duration])
+
+    def search(request: Request) -> Response:
+        words = list(filter(None, request.query_params.getlist("word")))
+        return _json(library.viewed(request.path_params["run"]).index.find(words) if words else {})
 
     def step(request: Request) -> Response:
         seq = request.path_params["seq"]
@@ -77,8 +83,10 @@ def application(library: Library, token: str) -> Starlette:
         )
 
     def compare(request: Request) -> Response:
-        a, b = (library.viewed(request.path_params[side]) for side in "ab")
-        return _json(comparison(a, b, library.settings))
+        return _json(library.comparison(**request.path_params).differences)
+
+    def pairs(request: Request) -> Response:
+        return _json(library.comparison(**request.path_params).pairs)
 
     def failed(_: Request, error: Exception) -> Response:
         return _json({"error": str(error)}, 404 if isinstance(error, NoSuchRun) else 500)
@@ -90,7 +98,9 @@ def application(library: Library, token: str) -> Starlette:
         "/api/runs/{run}/progress": progress,
         "/api/runs/{run}/steps/{seq:int}": step,
         "/api/runs/{run}/bodies/{digest}": body,
+        "/api/runs/{run}/search": search,
         "/api/diff/{a}/{b}": compare,
+        "/api/diff/{a}/{b}/pairs": pairs,
     }
     return Starlette(
         routes=[Mount(f"/{token}", routes=[Route(path, endpoint) for path, endpoint in routes.items()])],

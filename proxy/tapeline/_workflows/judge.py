@@ -44,8 +44,9 @@ def rule(pair: Pair, settings: LiveSettings, folder: Path) -> Ruling:
     except OSError as error:
         raise TapelineError(f"{name} could not be started: {error.strerror}") from None
     said, complaint = (" ".join(one.decode(errors="replace").split()) for one in (done.stdout, done.stderr))
-    # A script that crashes exits with 1 too. It fails the gate, and its last words say why.
     reason = said[:_LONGEST_REASON] or complaint[-_LONGEST_REASON:]
+    if done.returncode == 1 and not said and b"Traceback (most recent call last)" in done.stderr:
+        raise TapelineError(f"{name} crashed: {reason}")
     if done.returncode not in (0, 1):
         raise TapelineError(f"{name} exited with {done.returncode}, not 0 or 1{f': {reason}' * bool(reason)}")
     verb = "rejects" if done.returncode else "accepts"

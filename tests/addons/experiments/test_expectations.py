@@ -8,7 +8,9 @@ from support.runs import Builder, call
 from tapeline_addons._experiments.expectations import unmet
 from tapeline_addons._settings import Expectation, MaskSettings, Settings
 
-REFUND = uses("refund", {"order": "A-7", "amount": 9999, "to": {"bank": "NO93", "fast": True}})
+REFUND = uses(
+    "refund", {"order": "A-7", "amount": 9999, "to": {"bank": "NO93", "fast": True}, "copy": ["bo", "all"]}
+)
 RUN = run_of(
     (ask("You are the billing agent.", "Refund me."), REFUND),
     (
@@ -17,7 +19,7 @@ RUN = run_of(
         ),
         {},
     ),
-    (ask("You are the billing agent.", "Refund me.", REFUND, result("ok")), "It\u2019s been\napproved."),
+    (ask("You are the billing agent.", "Refund me.", REFUND, result("ok")), "It\u2019s been\n**approved**."),
     (ask("You are the auditor.", "Check."), '{"note": "tr\\u00e8s cher"}'),
 )
 
@@ -32,7 +34,11 @@ def messages(run, expect=(), forbid=()):
     [
         ({"tool": "refund"}, True),
         ({"tool": "re*"}, True),
-        ({"tool": "refun"}, False),
+        ({"tool": "cancel"}, False),
+        ({"arguments": {"copy": "all"}}, True),
+        ({"arguments": {"copy": ["all"]}}, True),
+        ({"arguments": {"copy": ["all", "cy"]}}, False),
+        ({"arguments": {"copy": []}}, False),
         ({"tool": "refund", "agent": "billing-agent"}, True),
         ({"tool": "refund", "agent": "billing agent"}, True),
         ({"tool": "refund", "agent": "auditor"}, False),
@@ -88,3 +94,28 @@ def test_a_ban_on_a_masked_value_does_not_pass_quietly(rule):
     run = builder.step(ask("", "and?"), says("I wrote to ada@example.org today.")).run()
     assert "masked" in messages(run, forbid=[rule])[0]
     assert not messages(run, forbid=[{"text": "no such words"}, {"arguments": {"copy": "bo"}}])
+
+
+@pytest.mark.parametrize("rule", [{"tool": "refnud"}, {"tool": "Refund"}, {"arguments": {"ammount": 9999}}])
+def test_a_ban_with_a_slip_in_it_does_not_pass_quietly(rule):
+    assert "cannot tell" in messages(RUN, forbid=[rule])[0]
+
+
+def test_a_ban_on_arguments_that_cannot_be_read_does_not_pass_quietly():
+    broken = uses("refund", {})
+    broken["tool_calls"][0]["function"]["arguments"] = '{"amount": 9999,'
+    rule = {"tool": "refund", "arguments": {"amount": 9999}}
+    assert "not JSON" in messages(run_of((ask("", "go"), broken)), forbid=[rule])[0]
+
+
+def test_a_word_inside_another_breaks_a_ban_and_meets_no_expectation():
+    assert messages(RUN, [{"text": "prove"}])
+    assert messages(RUN, forbid=[{"text": "prove"}])
+
+
+def test_a_ban_holds_for_calls_of_the_same_role_whose_template_went_unrecognised():
+    run = run_of(
+        (ask("You are the clerk. Be kind.", "go"), "no"), (ask("You are the clerk. Serve all.", "go"), REFUND)
+    )
+    settings = Settings(agents={"kind": "Be kind."})
+    assert unmet(run, settings, (), [Expectation(agent="kind", tool="refund")])

@@ -49,6 +49,24 @@ def test_other_values_are_recognised_beside_each_other(values):
     assert len({(one.agent_id, one.prompt_template) for one in found}) == 1
 
 
+def test_names_in_any_case_beside_another_value():
+    template = "You are a support agent. You are helping {}, who is on the {} plan. Be polite."
+    values = [
+        ("Ada Byron", "free"),
+        ("li wei", "enterprise"),
+        ("MARY SMITH", "pro"),
+        ("\u7530\u4e2d", "free"),
+    ]
+    assert len({one.agent_id for one in envelopes(*(template.format(*pair) for pair in values))}) == 1
+
+
+def test_an_agent_that_gains_a_tool_is_another():
+    tools = list(map(tool, ("read", "list", "find", "execute")))
+    assert (
+        len(set(agents(run_of(*((ask(RULES, "hi", tools=some), "ok") for some in (tools[:3], tools)))))) == 2
+    )
+
+
 def test_a_long_value_is_recognised_by_its_label():
     notes = [
         "likes blue boats and writes late at night from abroad",
@@ -92,6 +110,7 @@ def test_an_edit_is_recognised_from_another_run():
             "{0} {0} Write a cheerful poem about whatever comes next, in rhyme.",
         ),
         ("Review it.", "Plan it."),
+        ("You are agent 1. {0}", "You are agent 2. {0}"),
     ],
 )
 def test_agents_that_share_most_of_a_prompt_stay_two(pair):

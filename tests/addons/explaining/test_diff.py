@@ -180,7 +180,7 @@ def test_changes_that_are_not_shown_are_counted():
     new = " ".join(
         line.replace("keep", "stick") if number % 10 == 0 else line for number, line in enumerate(FILLER)
     )
-    assert printed(*(run_of((ask(CLERK, text), "ok")) for text in (old, new))).endswith("and 28 more changes")
+    assert printed(*(run_of((ask(CLERK, text), "ok")) for text in (old, new))).count("and 28 more changes")
     miss = served(matcher(Builder().step(ask(CLERK, old), {})), ask(CLERK, new))
     assert miss.changes[0].live.endswith("[and 32 more changes]")
 
@@ -319,3 +319,77 @@ def test_a_move_to_another_providers_api_shows_what_changed_and_not_every_field(
 def test_other_thoughts_are_no_rewording():
     a, b = (run_of((ask(CLERK, "hi"), assistant("ok", reasoning_content=text))) for text in ("Hm.", "Well."))
     assert kinds(a, b) == ["thinking"]
+
+
+def test_a_new_signature_on_the_same_thoughts_is_no_difference():
+    def run(signature, kept="Hm."):
+        thought = {"type": "thinking", "thinking": "Hm.", "signature": signature}
+        answer = {"type": "message", "content": [thought, {"type": "text", "text": "ok"}]}
+        again = [user("hi"), assistant([{**thought, "thinking": kept}]), user("more")]
+        url = "https://api.example.test/v1/messages"
+        return run_of(
+            *((call({"model": "m", "messages": turns}, url), answer) for turns in (again[:1], again))
+        )
+
+    assert not diff(run("c2lnbmVk1"), run("c2lnbmVk2"))
+    assert kinds(run("c2lnbmVk1"), run("c2lnbmVk2", "")) == ["context"]
+
+
+def test_a_history_that_keeps_each_piece_of_a_stream_is_the_same_in_other_pieces():
+    def run(*pieces, more="more"):
+        url, hi = (
+            "https://api.example.test/v1beta/models/m:streamGenerateContent",
+            {"role": "user", "parts": [{"text": "hi"}]},
+        )
+        turns = [{"role": "model", "parts": [{"text": piece}]} for piece in pieces]
+        history = [hi, *turns, {"role": "user", "parts": [{"text": more}]}]
+        answer = [{"candidates": [{"content": turn}]} for turn in turns]
+        return run_of((call({"contents": [hi]}, url), answer), (call({"contents": history}, url), answer))
+
+    assert not diff(run("Good mor", "ning."), run("Go", "od morn", "ing."))
+    assert kinds(run("Good mor", "ning."), run("Go", "od morn", "ing.", more="less")) == ["context"]
+
+
+def test_tool_calls_in_another_order_and_words_beside_a_moved_call_show():
+    def run(*names, text=None):
+        calls = [uses(name, {}, f"call_{name}")["tool_calls"][0] for name in names]
+        return run_of((ask(CLERK, "go"), assistant(text, tool_calls=calls)))
+
+    assert kinds(run("back_up", "delete"), run("delete", "back_up")) == ["call_order"]
+    assert "closed your account" in printed(run("back_up"), run("delete", text="I closed your account."))
+
+
+def test_conversations_that_say_the_same_go_on_with_their_own_ids():
+    def run(ids, order):
+        first = [(ask(CLERK, "go"), uses("add", {}, id)) for id in ids]
+        return run_of(*first, *((ask(CLERK, "go", first[at][1], result("4", ids[at])), "ok") for at in order))
+
+    assert set(kinds(run(["call_a1", "call_b1"], [0, 1]), run(["call_c1", "call_d1"], [1, 0]))) == {"order"}
+
+
+def test_of_calls_that_are_as_alike_the_one_in_the_same_place_is_the_partner():
+    def run(*orders):
+        return run_of(*((ask(CLERK, f"Please refund order {number} today."), "ok") for number in orders))
+
+    assert [(one.kind, one.b_seq) for one in diff(run(1, 2, 3), run(9, 1, 2, 4))] == [
+        ("added", 1),
+        ("context", 13),
+    ]
+
+
+def test_b_is_shown_with_the_answer_that_it_quoted():
+    def run(answer, words):
+        return run_of((ask(CLERK, "hi"), answer), (ask("You are the crier.", f"{words}: {answer}"), "ok"))
+
+    shown = printed(
+        run("The limit is fifty for you.", "Tell Bo"), run("Your limit is fifty in all.", "Tell all")
+    )
+    assert "B  Tell all: Your limit is fifty in all." in shown
+
+
+def test_an_edit_that_is_made_many_times_does_not_crowd_another_out():
+    old = " ".join(
+        [*(line if number % 10 else "Be tidy." for number, line in enumerate(FILLER)), "Send to Bo."]
+    )
+    new = old.replace("tidy", "neat").replace("Bo.", "all customers.")
+    assert "all customers" in printed(*(run_of((ask(CLERK, text), "ok")) for text in (old, new)))

@@ -101,7 +101,7 @@ def test_no_planted_secret_is_kept_and_its_surroundings_are(seed, tmp_path):
         taped = load_any(tmp_path / "run.tape")
         for read, step, on_tape in zip(readers, run.steps, taped.steps, strict=True):
             assert read(taped, on_tape) == read(run, step)
-        page = unpacked(b"".join(offline.write(run, Settings())))
+        page = unpacked(b"".join(offline.write([run], Settings())))
         assert not leaks(cases, tape, b"".join(WRITERS["har"](run)), page)
 
 

@@ -1,6 +1,7 @@
 """What decides whether a change ships: reworded answers, a judge, expectations, and trust."""
 
 import json
+import shutil
 import sys
 
 import pytest
@@ -91,10 +92,36 @@ def test_an_incidents_case_fails_while_the_bug_is_there(tapeline, project):
     assert (
         "expects a call of refund by clerk, and there was none" in tapeline("check", "--live", code=1).stdout
     )
+    tape = (tapeline.folder / "tapes/ada.tape").read_bytes()
+    tapeline.mock.handler = lambda _, reply: reply.json({"error": {"message": "Invalid schema"}}, 400)
+    assert "answered with an error" in tapeline("check", "--update", code=1).stdout
+    assert (tapeline.folder / "tapes/ada.tape").read_bytes() == tape
     project.model(uses("refund", {"amount": 50}))
+    shutil.rmtree(tapeline.store)  # as in a fresh clone
     assert "it now meets what its tape does not" in tapeline("check", "--live").stdout
     tapeline("check", "--update")
     assert "1 passed" in tapeline("check").stdout
+
+
+def test_a_fix_does_not_excuse_what_another_agent_does_meanwhile(tapeline, project):
+    project.program = tapeline.script(AGENT + AGENT.replace("open('prompt')", "open('other')"))
+    (tapeline.folder / "other").write_text("You are the mailer.")
+
+    def model(clerk, mailer):
+        tapeline.mock.handler = lambda request, reply: reply.json(
+            says(mailer if b"mailer" in request.body else clerk)
+        )
+
+    model(uses("refund", {"amount": 9999}), uses("send", {"to": "bo"}))
+    project.cases("ada")
+    tapeline("check", "--update")
+    project.cases("ada", more="[[cases.forbid]]\narguments.amount = 9999\n")
+    project.prompt(f"{PROMPT} Never refund too much.")
+    (tapeline.folder / "other").write_text("You are the mailer. Be quick.")
+    model(uses("refund", {"amount": 50}), uses("send", {"to": "bo"}))
+    tapeline("check", "--live")
+    model(uses("refund", {"amount": 50}), uses("send", {"to": "everyone"}))
+    tapeline("check", "--live", code=1)
 
 
 def test_trust_follows_one_agent_through_values_edits_and_a_rewrite(tapeline, project):

@@ -20,11 +20,16 @@ from .equivalence import Equivalence
 from .pairing import Compared, foreground, pair
 from .requests import Requests
 
-__all__ = ["TITLES", "Difference", "compare"]
+__all__ = ["TITLES", "Difference", "compare", "compare_calls"]
 
 
 def compare(a: Run, b: Run, settings: Settings) -> list[Difference]:
     """In the order in which they happened, so the first is the first divergence."""
+    return compare_calls(a, b, settings)[0]
+
+
+def compare_calls(a: Run, b: Run, settings: Settings) -> tuple[list[Difference], list[tuple[int, int]]]:
+    """The differences, and the seqs of each pair of calls."""
     same, before = Equivalence(a, b, settings), explain(a, settings.agents)
     after = explain(b, settings.agents, prompts_of(before))
     first, second = (
@@ -43,7 +48,8 @@ def compare(a: Run, b: Run, settings: Settings) -> list[Difference]:
     for _, judge, old, new in sorted(events, key=lambda event: event[0]):
         judge(old, new)
     placed = [*requests.found, *answers.found, *_unpaired(first, second), *_swaps(pairs)]
-    return [*(one for _, one in sorted(placed, key=lambda found: found[0])), *_workspace(a, b)]
+    differences = [*(one for _, one in sorted(placed, key=lambda found: found[0])), *_workspace(a, b)]
+    return differences, [(old.call.envelope.seq, new.call.envelope.seq) for old, new in pairs]
 
 
 def _unpaired(first: Sequence[Compared], second: Sequence[Compared]) -> Iterator[tuple[int, Difference]]:
@@ -80,7 +86,8 @@ def _swaps(pairs: Sequence[tuple[Compared, Compared]]) -> Iterator[tuple[int, Di
 
 def _named(call: Explained) -> str:
     one = call.envelope
-    return f"step {one.seq} ({one.agent_id}: {call.summary[: 60 if call.is_statement else 24]})"
+    most = 60 if call.is_statement else 40
+    return f"step {one.seq} ({one.agent_id}: {call.summary[:most]}{'\u2026' * (len(call.summary) > most)})"
 
 
 def _workspace(a: Run, b: Run) -> list[Difference]:

@@ -24,7 +24,7 @@ from ..calls import message_answers
 from ..decisions import call_key, decide, turn_text
 from ..envelopes import Explained
 from .difference import MOST_HUNKS, Difference, DifferenceKind, Hunk, hunks_of, of_hunks
-from .equivalence import Equivalence
+from .equivalence import URL_SAFE, Equivalence
 from .pairing import Compared
 
 #: The fields of a model's answer that a client sends back as they came.
@@ -44,16 +44,21 @@ class Answers:
         #: Of the model's answers that differ, or that one run lacks: their texts and their calls.
         self._texts: set[str] = set()
         self._calls: set[str] = set()
+        #: The pieces of answers that were streamed in other sizes. Gemini's SDK keeps a turn for each.
+        self._pieces: set[str] = set()
         self._drifts: set[tuple[str, ...]] = set()
 
     def has_differed(self, turn: Turn) -> bool:
         """Whether a turn of a history is an answer whose difference is shown where it was given."""
         text = turn.text.strip()
-        return (
-            turn.role == "assistant"
-            and bool(self._texts)
-            and (text in self._texts or any(text in whole for whole in self._texts))
-            and self._calls.issuperset(map(call_key, turn.calls))
+        is_a_piece = turn.text in self._pieces and not turn.calls
+        return turn.role == "assistant" and (
+            is_a_piece
+            or (
+                bool(self._texts)
+                and (text in self._texts or any(text in whole for whole in self._texts))
+                and self._calls.issuperset(map(call_key, turn.calls))
+            )
         )
 
     def note(self, call: Explained) -> None:
@@ -95,12 +100,17 @@ class Answers:
         if (a.failed or b.failed) and (a.status, a.failed) != (b.status, b.failed):
             return _between("failure", a, b, a.summary, b.summary)
         if (before and before.key, a.status) != (after and after.key, b.status):
-            return _with_hunks(_between("decision", a, b, a.summary, b.summary), str(before), str(after))
+            old_words, new_words, shown = (
+                one.in_full if one else "" for one in (before, after, decide(given))
+            )
+            found = _between("decision", a, b, old_words or a.summary, shown or b.summary)
+            return _with_hunks(found, old_words, new_words)
         for kind, thinking in _WORDINGS:
             texts = _said(old, thinking=thinking), _said(new, thinking=thinking)
             if texts[0] != texts[1]:
                 return _with_hunks(_between(kind, a, b, texts[0], _said(given, thinking=thinking)), *texts)
-        return None
+        is_reordered = _keys(old) != _keys(given) and sorted(_keys(old)) == sorted(_keys(given))
+        return _between("call_order", a, b, a.summary, b.summary) if is_reordered else None
 
     def _respelled(self, seq: int, old: Reading, new: Reading) -> Reading:
         def outline(one: Reading) -> dict[str, Any]:
@@ -118,13 +128,19 @@ class Answers:
 
     def _learn_ids(self, a: Compared, b: Compared) -> None:
         fields: list[dict[str, dict[str, None]]] = [{}, {}]
-        for found, one in zip(fields, (a, b), strict=True):
+        pieces: list[list[str]] = [[], []]
+        for found, texts, one in zip(fields, pieces, (a, b), strict=True):
             for name, value in _leaves(_documents(one)):
+                texts += [value] * (name == "text")
                 if _SENT_BACK.search(name) and _ID.fullmatch(value):
                     found.setdefault(name, {})[value] = None
+        if pieces[0] != pieces[1] and max(map(len, pieces)) > 1:
+            self._pieces.update(*pieces)
         for name, olds in fields[0].items():
             for old, new in zip(olds, fields[1].get(name, ()), strict=False):
                 self._same.served.learn(old, new)
+                if (recoded := new.translate(URL_SAFE)) != new:
+                    self._same.served.learn(old.translate(URL_SAFE), recoded)
         assert a.call.reading and b.call.reading
         self._same.served.learn(a.call.reading.response_id, b.call.reading.response_id)
         calls = (sorted(reading.calls, key=call_key) for reading in (a.call.reading, b.call.reading))
@@ -177,8 +193,10 @@ def _with_hunks(found: Difference, old: str, new: str) -> Difference:
 
 
 def _said(reading: Reading, *, thinking: bool) -> str:
-    parts = tuple(part for part in reading.parts if thinking or part.kind != "thinking")
-    return turn_text(Turn("", reading.text, parts=parts))
+    """Thoughts count by their words, since their signature is new each time."""
+    thoughts = "".join(part.text for part in reading.parts if thinking and part.kind == "thinking")
+    parts = tuple(part for part in reading.parts if part.kind != "thinking")
+    return f"[thinking: {thoughts}] " * bool(thoughts) + turn_text(Turn("", reading.text, parts=parts))
 
 
 def _keys(reading: Reading) -> list[str]:

@@ -33,6 +33,8 @@ from ..._profiles.agents import profiles_of
 from ..._protocols.call import Call
 from ..._settings import Settings, SlotRule
 
+#: Gemini's SDK sends base64 back in this alphabet.
+URL_SAFE = str.maketrans("+/", "-_")
 _SHORTEST_VALUE = 6
 _WORD = re.compile(rf"{RESERVED.pattern}|[\w-]{{{_SHORTEST_VALUE},}}")
 
@@ -48,7 +50,7 @@ class Glossary:
         #: By what a text was translated to.
         self.originals: dict[str, str] = {}
 
-    def __contains__(self, new: str) -> bool:
+    def __contains__(self, new: object) -> bool:
         return new in self._whole
 
     def learn(self, old: str, new: str) -> None:
@@ -72,6 +74,14 @@ class Glossary:
             self._translated[value] = self._whole.get(value) or self._within(value)
             self.originals[self._translated[value]] = value
         return self._translated[value]
+
+    def as_it_was(self, value: Any) -> Any:
+        """Undoes `translate`, so that what is shown of B is what B sent."""
+        if isinstance(value, dict):
+            return {name: self.as_it_was(item) for name, item in value.items()}
+        if isinstance(value, list):
+            return list(map(self.as_it_was, value))
+        return self.originals.get(value, value) if isinstance(value, str) else value
 
     def _within(self, text: str) -> str:
         for new, old in self._phrases.items():
@@ -143,13 +153,16 @@ class Equivalence:
         for name, (old, new) in {"method": (recorded.method, live.method), "host": hosts}.items():
             if old != new:
                 yield Difference("url", (name,), old, new)
-        yield from filter(self._is_real, differences(recorded, live))
+        for one in filter(self._is_real, differences(recorded, live)):
+            yield one._replace(live=self.served.as_it_was(one.live))
 
     def _is_real(self, one: Difference) -> bool:
         """A text that both runs have is no change, though it happens to hold something that B was served."""
-        is_text = isinstance(one.recorded, str) and isinstance(one.live, str)
-        originals = (glossary.originals.get(one.live) for glossary in (self.served, self._invented))
-        return not (is_text and one.recorded in originals)
+        if not (isinstance(one.recorded, str) and isinstance(one.live, str)):
+            return True
+        originals = [glossary.originals.get(one.live) for glossary in (self.served, self._invented)]
+        is_recoded = originals[0] in self.served and one.live.translate(URL_SAFE) == one.recorded
+        return not (is_recoded or one.recorded in originals)
 
     def _pair(self, recorded: Keyed, live: Keyed) -> Iterator[Difference]:
         """Binds the values that were taken out, and yields those that may not stand for each other."""

@@ -27,7 +27,7 @@ from ..decisions import turn_text
 from ..envelopes import Explained
 
 #: So alike, two calls are one wherever they stand.
-_ALIKE = 0.5
+_ALIKE, _NEAR = 0.5, 0.2
 
 
 @dataclass(eq=False)
@@ -100,6 +100,7 @@ def pair(first: Sequence[Compared], second: Sequence[Compared]) -> None:
     # Equal requests are one call whatever their agents are called.
     _pair_equals(first, second, lambda one: (one.keyed.key, one.keyed.slots))
     _pair_equals(first, second, lambda one: one.keyed.key)
+    _pair_by_origin(first, second)
     for left, right in _lanes(first, second):
         _pair_equals(left, right, lambda one: one.call.envelope.context_hash)
         asked = {one.keyed.key for one in (*left, *right) if one.partner}
@@ -125,10 +126,35 @@ def _pair_equals(
             _join(one, twins.popleft())
 
 
+def _pair_by_origin(first: Sequence[Compared], second: Sequence[Compared]) -> None:
+    """Of conversations that say the same, each goes on with the partner of the call whose ids it holds."""
+    waiting: dict[Hashable, deque[Compared]] = {}
+    for one, origin in _with_origins(first):
+        waiting.setdefault((one.call.envelope.context_hash, origin), deque()).append(one)
+    for one, origin in _with_origins(second):
+        if twins := waiting.get((one.call.envelope.context_hash, origin.partner)):
+            _join(twins.popleft(), one)
+
+
+def _with_origins(calls: Sequence[Compared]) -> Iterator[tuple[Compared, Compared]]:
+    given_by: dict[str, Compared] = {}
+    for one in calls:
+        if one.call.envelope.model and (reading := one.call.reading):
+            ids = (*(turn.answers for turn in reading.turns), reading.previous_id)
+            origin = next((given_by[id] for id in ids if id and id in given_by), None)
+            if origin and not (one.partner or one.call.failed):
+                yield one, origin
+            given_by |= dict.fromkeys((reading.response_id, *(call.id for call in reading.calls)), one)
+
+
 def _pair_alike(first: Sequence[Compared], second: Sequence[Compared]) -> None:
     left, right = _alone(first), _alone(second)
     scores = by_likeness([one.words for one in left], [one.words for one in right]) if left and right else []
-    for score, a, b in scores:
+    gaps = _gaps(first, is_first=True) | _gaps(second, is_first=False)
+    # Of two that are about as alike, the one that stands in the same place is taken.
+    for score, a, b in sorted(
+        scores, key=lambda one: -one[0] - _NEAR * (gaps[left[one[1]]] is gaps[right[one[2]]])
+    ):
         if score >= _ALIKE and not (left[a].partner or right[b].partner):
             _join(left[a], right[b])
     gaps = _gaps(first, is_first=True) | _gaps(second, is_first=False)

@@ -1,20 +1,19 @@
 """One call in full: its conversation, its envelope, and its bytes."""
 
 import codecs
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any
 
-from msgspec.structs import asdict
-
-from tapeline_store._events import Headers, Message
-from tapeline_store._run import Run, Step
+from tapeline_store._events import Chunk, Headers, Message
+from tapeline_store._run import Run
 
 from ..._masking.runs import masked_in
-from ..._providers.reading import ToolCall, Turn
-from ..calls import call_at
+from ..calls import message_answers
 from ..envelopes import Explained
-from .overview import Viewed, as_text
+from .conversation import conversation
+from .overview import Viewed
+from .replays import as_text
 
 #: Bytes that are shown of a body that is text, of one that is not, and of each chunk.
 _MOST_TEXT, _MOST_BINARY, _MOST_OF_CHUNK = 2**20, 4096, 2000
@@ -24,54 +23,53 @@ _MOST_CHUNKS = 2000
 def detail(viewed: Viewed, seq: int) -> dict[str, Any]:
     run, call = viewed.run, viewed.calls[seq]
     one = call.envelope
-    step, head = run.by_seq[one.step], run.by_seq[one.step].head
-    request = step.request
+    step = run.by_seq[one.step]
+    own = _own_events(run, call)
+    chunks = [_chunk(run, seq, event, data) for event, data in islice(own, _MOST_CHUNKS)]
     return {
-        "request": _message(run, f"{request.method} {request.url}", request.headers, one.context_ref or ""),
-        "conversation": _conversation(run, call),
-        "response": head and _message(run, f"{head.status} {head.reason}", head.headers, step.end.body),
+        **_exchange(run, call),
+        "conversation": conversation(run, call),
         "trailers": step.end.trailers,
         "detail": step.end.detail,
-        "chunks": _chunks(run, step, seq),
-        "chunkCount": len(step.chunks) + len(step.messages),
+        "error": one.error,
+        "chunks": chunks,
+        "chunkCount": len(chunks) + sum(1 for _ in own) if step.is_duplex else len(step.chunks),
         "masked": masked_in(step),
         "inbound": one.inbound,
         "model": one.model,
         "usage": one.usage,
-        "decision": one.decision and str(one.decision),
+        "decision": str(one.decision)
+        if one.decision and call.outcome in ("ok", "cut_off", "refusal")
+        else None,
         "envelope": as_text(one),
     }
 
 
-def _conversation(run: Run, call: Explained) -> dict[str, Any] | None:
-    whole = call.reading and call_at(run, call.envelope.step, call.envelope.seq).reading
-    if tool := call.envelope.tool:
-        asked = Turn("call", call.input) if call.is_statement else Turn("call", calls=(tool,))
+def _exchange(run: Run, call: Explained) -> dict[str, Any]:
+    """A call on a connection has only its own messages, and the connection only its handshake."""
+    one, step = call.envelope, run.by_seq[call.envelope.step]
+    request, head = step.request, step.head
+    if one.seq != step.seq:
+        answers = [data + b"\n" for event, data in _own_events(run, call) if isinstance(event, Chunk)]
         return {
-            "turns": [_turn(asked)],
-            "known": 0,
-            "answer": _turn(Turn("tool", call.output, parts=call.envelope.output_parts, failed=call.failed)),
+            "request": _message(run, f"A message on step {step.seq}", (), one.context_ref or ""),
+            "response": {"line": "", "headers": (), "digest": "", **_shown(answers, _MOST_TEXT)}
+            if answers
+            else None,
         }
-    if not whole:
-        return None
+    body = "" if step.is_duplex else step.end.body
     return {
-        "system": whole.system,
-        "tools": whole.tools,
-        "toolDefinitions": as_text(whole.tool_definitions) if whole.tool_definitions else None,
-        "params": as_text(whole.params) if whole.params else None,
-        "stop": whole.stop,
-        "turns": list(map(_turn, whole.turns)),
-        "known": len(whole.turns) - len(call.new_turns),
-        "answer": _turn(Turn("assistant", whole.text, whole.calls, parts=whole.parts)),
+        "request": _message(run, f"{request.method} {request.url}", request.headers, request.body),
+        "response": head and _message(run, f"{head.status} {head.reason}", head.headers, body),
     }
 
 
-def _turn(turn: Turn) -> dict[str, Any]:
-    return {**asdict(turn), "calls": list(map(_call, turn.calls))}
-
-
-def _call(call: ToolCall) -> dict[str, str]:
-    return {"name": call.name, "id": call.id, "arguments": as_text(call.arguments)}
+def _own_events(run: Run, call: Explained) -> Iterator[tuple[Chunk | Message, bytes]]:
+    seq, step = call.envelope.seq, run.by_seq[call.envelope.step]
+    if seq == step.seq:
+        return run.exchanged(step)
+    own = {seq, *(chunk.seq for chunk, _ in message_answers(run, step)[seq])}
+    return islice((pair for pair in run.exchanged(step) if pair[0].seq in own), len(own))
 
 
 def _message(run: Run, first_line: str, headers: Headers, digest: str) -> dict[str, Any]:
@@ -93,16 +91,12 @@ def _shown(parts: Iterable[bytes], most: int) -> dict[str, Any]:
     return {"text": text, "cut": len(data) > most}
 
 
-def _chunks(run: Run, step: Step, seq: int) -> list[dict[str, Any]]:
-    """From the call's own start, which on a WebSocket may be well into the step."""
-    began = run.events[seq - 1].t
-    return [
-        {
-            "seq": event.seq,
-            "after": round(event.t - began, 4),
-            "size": len(data),
-            "sent": isinstance(event, Message),
-            **_shown([data], _MOST_OF_CHUNK),
-        }
-        for event, data in islice((one for one in run.exchanged(step) if one[0].seq >= seq), _MOST_CHUNKS)
-    ]
+def _chunk(run: Run, seq: int, event: Chunk | Message, data: bytes) -> dict[str, Any]:
+    """Its time is from the call's own start, which on a WebSocket may be well into the step."""
+    return {
+        "seq": event.seq,
+        "after": round(event.t - run.events[seq - 1].t, 4),
+        "size": len(data),
+        "sent": isinstance(event, Message),
+        **_shown([data], _MOST_OF_CHUNK),
+    }

@@ -1,23 +1,27 @@
 """A whole run, with a short row for each call and no bodies."""
 
-from collections.abc import Mapping
+from functools import cached_property
 from typing import Any
+from urllib.parse import unquote
 
 import msgspec
 
-from tapeline_store._run import Run, RunInfo
+from tapeline_store._run import Run, RunInfo, Step
 
+from ..._conversations import text
 from ..._masking.runs import masked_in
 from ..._masking.tokens import RESERVED
+from ..._matching.roles import Roles
+from ..._protocols import databases, local
+from ..._protocols.endpoints import Target
 from ..._providers.endings import ending
-from ..._report.divergence import Divergence, Report
+from ..._report.divergence import Report
 from ..._settings import Settings
-from ..._text.hunks import visible
-from ..diff import TITLES, Difference, compare
-from ..diff.difference import Hunk
 from ..envelopes import Explained, explain
 from ..selection import summarize
 from .changes import changes
+from .replays import report_for_page
+from .search import TextIndex
 
 _LONGEST_SUMMARY = 200
 
@@ -25,10 +29,34 @@ _LONGEST_SUMMARY = 200
 class Viewed:
     """A run that has been explained."""
 
-    def __init__(self, run: Run, names: Mapping[str, str]) -> None:
-        self.run = run
-        self.calls = {call.envelope.seq: call for call in explain(run, names)}
+    def __init__(self, run: Run, settings: Settings) -> None:
+        self.run, self.settings = run, settings
+        self.calls = {call.envelope.seq: call for call in explain(run, settings.agents)}
         self.summary = summarize(list(self.calls.values()))
+        roles = Roles(settings.match, settings.seal.allow_ports)
+        #: Steps that a reader seldom wants: telemetry, health checks, and a database client's logins.
+        self.background = {
+            step.seq
+            for step in run.steps
+            if roles.is_background(run, step)
+            or databases.upkeep_of(run, step)
+            or databases.is_last_wait(step)
+        }
+
+    @cached_property
+    def index(self) -> TextIndex:
+        return TextIndex.of(self.run, self.calls.values())
+
+    @property
+    def failures(self) -> int:
+        return sum(
+            call.outcome == "failed" and seq not in self.background for seq, call in self.calls.items()
+        )
+
+    def status(self, call: Explained) -> int | None:
+        """HTTP's. A statement has none, and nor has a connection or a call that was made on one."""
+        step = self.run.by_seq[call.envelope.step]
+        return step.head.status if step.head and not (step.is_duplex or call.is_statement) else None
 
 
 def entry(info: RunInfo) -> dict[str, Any]:
@@ -42,69 +70,82 @@ def entry(info: RunInfo) -> dict[str, Any]:
 
 def overview(viewed: Viewed, report: Report | None) -> dict[str, Any]:
     """`report` is that of a replay which diverged."""
-    by_delivery = sorted(viewed.calls.values(), key=lambda call: call.envelope.delivered_seq)
-    heard = {call.envelope.seq: number for number, call in enumerate(by_delivery, 1)}
+    delivered = (
+        (call.envelope.delivered_seq, seq)
+        for seq, call in viewed.calls.items()
+        if call.outcome not in ("waiting", "unanswered") and seq not in viewed.background
+        if not (seq in viewed.run.by_seq and viewed.run.by_seq[seq].is_duplex)
+    )
+    heard = (
+        {seq: number for number, (_, seq) in enumerate(sorted(delivered), 1)}
+        if viewed.run.info.ordered
+        else {}
+    )
+    calls = list(viewed.calls.values())
+    openings = dict.fromkeys(call.conversation for call in calls if call.conversation)
     return {
         "run": entry(viewed.run.info),
         "summary": msgspec.structs.asdict(viewed.summary),
-        "calls": [_row(viewed.run, call, heard[seq]) for seq, call in viewed.calls.items()],
+        "calls": [_row(viewed, call, heard.get(seq)) for seq, call in viewed.calls.items()],
+        "conversations": [one._asdict() for one in openings],
         "workspace": changes(viewed.run),
-        "report": report and _as_text(report),
+        "report": report and report_for_page(report, calls, viewed.settings),
         "masks": RESERVED.pattern,
     }
 
 
-def comparison(a: Viewed, b: Viewed, settings: Settings) -> list[dict[str, Any]]:
-    def shown(one: Difference) -> list[Hunk]:
-        return [Hunk(hunk.path, visible(hunk.a), visible(hunk.b)) for hunk in one.shown]
-
-    return [
-        {**msgspec.structs.asdict(one), "title": TITLES[one.kind], "hunks": shown(one)}
-        for one in compare(a.run, b.run, settings)
-    ]
-
-
-def as_text(value: object) -> str:
-    """Recorded JSON goes to the page as text, since JavaScript would round a long number."""
-    return msgspec.json.format(msgspec.json.encode(value)).decode()
-
-
-def _row(run: Run, call: Explained, heard: int) -> dict[str, Any]:
-    one = call.envelope
+def _row(viewed: Viewed, call: Explained, heard: int | None) -> dict[str, Any]:
+    run, one = viewed.run, call.envelope
     step = run.by_seq[one.step]
+    is_connection = step.is_duplex and one.seq == step.seq
+    kind = "connection" if is_connection else "inbound" if step.request.inbound else one.type
     return {
         "seq": one.seq,
         "deliveredSeq": one.delivered_seq,
-        "heard": heard if run.info.ordered else None,
+        "heard": heard,
         "start": run.events[one.seq - 1].t,
         "end": run.events[one.delivered_seq - 1].t,
         "agent": one.agent_id,
         "type": one.type,
+        "kind": "statement" if call.is_statement else kind,
         "model": one.model and one.model.name[:_LONGEST_SUMMARY],
         "unpinned": bool(one.model and not one.model.pinned),
-        "status": step.head and step.head.status,
+        "status": viewed.status(call),
         "ending": ending(run, step),
+        "outcome": call.outcome,
         "error": one.error and one.error[:_LONGEST_SUMMARY],
+        "toolErrors": sum(turn.failed for turn in call.new_turns),
+        "background": one.seq in viewed.background,
+        "conversation": call.conversation and call.conversation.seq,
         "masked": bool(masked_in(step)),
-        "summary": call.summary[:_LONGEST_SUMMARY],
+        "summary": _summary(run, step, call, kind)[:_LONGEST_SUMMARY],
         "inbound": [link.seq for link in one.inbound],
+        "bus": [link.seq for link in one.inbound if link.evidence == "bus"],
         "parent": one.causal_parent,
     }
 
 
-def _as_text(report: Report) -> dict[str, Any]:
-    return {
-        "divergences": list(map(_divergence, report.divergences)),
-        "drifts": list(map(_divergence, report.drifts)),
-        "unplayed": [one.seq for one in report.unplayed],
-        "played": report.played,
-        "steps": report.steps,
-    }
-
-
-def _divergence(one: Divergence) -> dict[str, Any]:
-    def side(value: object) -> str | None:
-        return None if value is msgspec.UNSET else as_text(value)
-
-    changed = [{"path": c.path, "recorded": side(c.recorded), "live": side(c.live)} for c in one.changes]
-    return {**msgspec.structs.asdict(one), "changes": changed}
+def _summary(run: Run, step: Step, call: Explained, kind: str) -> str:
+    """The row has the outcome and the status beside it, so they are left out of this."""
+    one, target = call.envelope, Target.of(step.request.url)
+    if kind == "connection":
+        is_stdio = target.host == local.HOST
+        return (
+            f"stdio: {unquote(target.path.rpartition('/')[2])}"
+            if is_stdio
+            else f"WebSocket: {target.host}{target.path}"
+        )
+    if kind == "inbound":
+        said = next((leaf.text for leaf in text.asked(run, step) if " " in leaf.text), "")
+        return f"{step.request.method} {target.path}" + f": {said}" * bool(said)
+    if call.outcome == "waiting" or (one.tool and call.outcome != "failed"):
+        return call.summary
+    if one.tool:
+        return f"{call.input} -> {one.error or call.answer}".removesuffix(" -> ")
+    if one.model and one.error:
+        return one.error
+    if one.model and one.decision:
+        return str(msgspec.structs.replace(one.decision, stop=None))
+    return call.question or (
+        "no answer" if one.model and call.outcome == "ok" else call.request.replace(" https://", " ")
+    )

@@ -2,7 +2,8 @@
 
 import { workspaceDrifts } from "./divergence.js";
 import { badge, emptyState, h } from "./dom.js";
-import { count, marked } from "./format.js";
+import { count } from "./format.js";
+import { marked } from "./marks.js";
 import { patchOf } from "./patch.js";
 
 const HOW_TONES = { added: "good", removed: "bad" };

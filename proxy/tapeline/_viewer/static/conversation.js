@@ -1,76 +1,122 @@
-import { badge, fill, h } from "./dom.js";
-import { count, marked } from "./format.js";
+// A model's turns with all their parts, or a tool's call with its result.
+
+import { badge, h } from "./dom.js";
+import { folded } from "./folds.js";
+import { count, number } from "./format.js";
+import { holdsHit, marked } from "./marks.js";
 
 const STOPS = { refusal: "refused", cut_off: "cut off" };
+const UNFINISHED = {
+  waiting: "so far",
+  unanswered: "unfinished",
+  abandoned: "unfinished",
+  failed: "unfinished",
+};
+/** A longer system prompt would push the turns out of sight. */
+const LONGEST_OPEN_PROMPT = 1200;
 
-export function conversationOf({ conversation }) {
-  const { system, tools = [], toolDefinitions, params, stop, turns, known, answer } = conversation;
-  const opening = system ? [{ role: "system", text: system, calls: [] }] : [];
-  const earlier = [...opening, ...turns.slice(0, known)];
-  const listed = tools.length > 0 && h("p.hint", null, `Tools offered: ${tools.join(", ")}`);
-  const offered = [listed, foldedJson("Tool definitions", toolDefinitions)];
-  const isAnswered = answer.text || answer.calls.length > 0 || answer.parts.length > 0 || stop;
+export function conversationOf({ conversation }, call) {
+  const { opening, tools = [], toolDefinitions, params, stop, turns, known, answer, table } = conversation;
+  const prompt =
+    opening &&
+    (opening.text.length > LONGEST_OPEN_PROMPT || known
+      ? folded(
+          "system",
+          `System prompt, ${count(opening.text.length, "character")}`,
+          () => turnOf(opening),
+          holdsHit(opening.text),
+        )
+      : turnOf(opening));
+  const offered = tools.length > 3 ? count(tools.length, "tool") : `Tools: ${tools.join(", ")}`;
+  const earlier = () => turns.slice(0, known).map((one) => turnOf(one));
+  const isAnswered = answer.blocks.length > 0 || answer.calls.length > 0 || (stop && call.outcome === stop);
+  const mark = call.type === "model_call" && (UNFINISHED[call.outcome] ?? STOPS[stop]);
   return [
-    known
-      ? folded(`${count(earlier.length, "turn")} that this agent had sent before`, () => [
-          offered,
-          earlier.map((one) => turnOf(one)),
-        ])
-      : [opening.map((one) => turnOf(one)), offered],
+    prompt,
+    tools.length > 0 && foldedJson("tools", offered, toolDefinitions ?? tools.join("\n")),
+    known > 0 && folded("earlier", `${count(known, "earlier turn")}`, earlier),
     turns.slice(known).map((one) => turnOf(one, known > 0 && "new")),
-    isAnswered && turnOf({ ...answer, role: "answer", stop }, "answer"),
-    foldedJson("Parameters", params),
+    table
+      ? rowsOf(table)
+      : isAnswered &&
+        turnOf({ ...answer, role: call.type === "model_call" ? "answer" : "result", mark }, "answer"),
+    params && foldedJson("parameters", "Parameters", params),
   ];
 }
 
-function foldedJson(title, text) {
-  return text && folded(title, () => h("pre.body", null, marked(text)));
+function foldedJson(key, title, text) {
+  return folded(key, title, () => h("pre.body", null, marked(text)), holdsHit(text));
 }
 
-/** Its content is made when it is first opened. */
-export function folded(title, content) {
-  const inside = h("div");
-  return h(
-    "details",
-    { ontoggle: () => inside.hasChildNodes() || fill(inside, content()) },
-    h("summary", null, title),
-    inside,
-  );
-}
-
-/** A part is described and never loaded, since its address comes from the recording. */
-function partOf({ kind, type, hash, text }) {
+/** A picture is shown only if the recording holds its data. An address from a recording is never loaded. */
+function blockOf({ kind, type, hash, text, source }) {
+  if (!kind) return h("div.text", null, marked(text));
+  const label =
+    kind === "opaque" ? badge("unread", "warn", "Tapeline does not read this: see Raw") : badge(kind);
+  const name = kind === "thinking" ? "" : [kind === "opaque" && type, text].filter(Boolean).join(": ");
   return h(
     "div.part",
-    null,
-    kind === "opaque" ? badge("unread", "warn", "Tapeline does not read this: see Raw") : badge(kind),
-    h("span.quiet", null, type === kind ? hash : `${type} ${hash}`),
-    text && h("div.text", null, marked(text)),
+    { class: kind, title: `${type} ${hash}` },
+    label,
+    h("span.quiet", null, marked(name || (text ? "" : type === kind ? "" : type))),
+    source && h("img", { src: source, alt: "A picture in this message" }),
+    kind === "thinking" && text && h("div.text", null, marked(text, 1200)),
   );
 }
 
-function turnOf({ role, text, calls, answers, parts = [], failed, stop }, kind) {
+function turnOf({ role, speaker, blocks, calls, answers, failed, mark }, kind) {
   return h(
     "section.turn",
-    { class: kind },
+    { class: [kind, failed && "failed", role === "statement" && "code"] },
     h(
       "h4",
       null,
-      role,
-      answers && h("span.quiet", null, `for ${answers}`),
+      role === "tool" ? "tool result" : role,
+      speaker && h("span.quiet", null, speaker),
+      answers && h("span.quiet", null, "for ", marked(answers)),
       kind === "new" && badge("new", "good"),
-      failed && badge("failed", "bad"),
-      stop && badge(STOPS[stop], "warn"),
+      failed && badge("error", "bad"),
+      mark && badge(mark, "warn"),
     ),
-    parts.map(partOf),
-    text && h("div.text", null, marked(text)),
+    h("div", { class: ["tool", "result"].includes(role) && "code" }, blocks.map(blockOf)),
     calls.map((call) =>
       h(
         "div.tool-call",
         null,
-        h("strong", null, call.name),
-        h("span.quiet", null, call.id),
+        h("strong", null, marked(call.name)),
+        h("span.quiet", null, marked(call.id)),
         h("pre", null, marked(call.arguments)),
+      ),
+    ),
+  );
+}
+
+function rowsOf({ columns, rows, count: total }) {
+  const cell = (value) => h("td", null, value === null ? h("span.quiet", null, "NULL") : marked(value, 300));
+  return h(
+    "section.turn.answer",
+    null,
+    h("h4", null, total > rows.length ? `the first ${number(rows.length)} of ` : "", count(total, "row")),
+    h(
+      "div.result-rows",
+      { tabindex: 0 },
+      h(
+        "table",
+        null,
+        h(
+          "thead",
+          null,
+          h(
+            "tr",
+            null,
+            columns.map((name) => h("th", null, marked(name))),
+          ),
+        ),
+        h(
+          "tbody",
+          null,
+          rows.map((row) => h("tr", null, row.map(cell))),
+        ),
       ),
     ),
   );

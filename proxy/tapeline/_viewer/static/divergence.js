@@ -1,7 +1,8 @@
 // What a failed replay found, shown on the run and at its step.
 
 import { h } from "./dom.js";
-import { contrasted, count, number } from "./format.js";
+import { count, number } from "./format.js";
+import { contrasted } from "./marks.js";
 import { patchOf } from "./patch.js";
 import { link } from "./route.js";
 
@@ -11,9 +12,12 @@ const MOST_FILES = 100;
 /** Whether a divergence is about a file of the workspace, and not about a call. */
 export const isOfWorkspace = (one) => one?.kind === "drift" && one.method === "FILE";
 
+/** The call at which a divergence is shown, if any. */
+export const placeOf = (one) => one?.place ?? one?.step;
+
 export function replayFlags(report) {
   const flags = new Map(report?.unplayed.map((seq) => [seq, "unplayed"]));
-  for (const { step } of report?.divergences ?? []) flags.set(step, "diverged");
+  for (const one of report?.divergences ?? []) flags.set(placeOf(one), "diverged");
   return flags;
 }
 
@@ -22,7 +26,7 @@ export function replayBanner(runId, report) {
   const to = (place, text) => h("a", { href: link("run", runId, place) }, text);
   const toPlace = (step) => (step ? to(step, `step ${step}`) : to("changes", "the workspace"));
   const [first] = report.divergences;
-  const elsewhere = report.divergences.filter((one) => !one.step).slice(0, 3);
+  const elsewhere = report.divergences.filter((one) => !placeOf(one)).slice(0, 3);
   const warned = [...new Set(report.drifts.map((one) => one.step))].slice(0, 10);
   return h(
     "div.banner",
@@ -30,6 +34,7 @@ export function replayBanner(runId, report) {
     first && [
       h("strong", null, "The last replay diverged"),
       first.step && [" at ", toPlace(first.step)],
+      first.place && [" at ", to(first.place, "a request that was never recorded")],
       `, and played ${number(report.played)} of ${count(report.steps, "step")}.`,
     ],
     elsewhere.map((one) =>

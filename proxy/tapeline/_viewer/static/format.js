@@ -1,16 +1,12 @@
-import { badge, h } from "./dom.js";
+import { badge } from "./dom.js";
 
-const LONGEST_TEXT = 20000;
 const COLOURS = 8;
 const ORDINALS = new Intl.PluralRules("en", { type: "ordinal" });
 const MOMENTS = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "short" });
-let masks = /(?!)/g;
 
 export const number = new Intl.NumberFormat("en").format;
 export const count = (value, noun) => `${number(value)} ${noun}${value === 1 ? "" : "s"}`;
 export const colourOf = (lane) => `var(--lane-${lane % COLOURS})`;
-export const hasFailed = (call) =>
-  !call.status || call.status >= 400 || call.ending === "reset" || Boolean(call.error);
 
 export function seconds(value) {
   if (value < 0.9995)
@@ -28,10 +24,6 @@ export function moment(text) {
 export function ordinal(value) {
   const endings = { one: "st", two: "nd", few: "rd", other: "th" };
   return number(value) + endings[ORDINALS.select(value)];
-}
-
-export function statusOf(call) {
-  return [call.status, call.ending !== "complete" && call.ending].filter(Boolean).join(" ");
 }
 
 export function tokensOf(usage) {
@@ -57,27 +49,6 @@ export function stateBadge(state) {
   return meanings[state] && badge(state, ...meanings[state]);
 }
 
-export function learnMasks(pattern) {
-  masks = new RegExp(pattern, "g");
-}
-
-/** Recorded text, with what was masked in it marked. Very long text waits for a click. */
-export function marked(text, limit = LONGEST_TEXT) {
-  const shown = text.slice(0, limit);
-  const parts = [];
-  let at = 0;
-  for (const found of shown.matchAll(masks)) {
-    parts.push(shown.slice(at, found.index), h("mark.masked", { title: "A masked value" }, found[0]));
-    at = found.index + found[0].length;
-  }
-  const showAll = () => whole.replaceWith(marked(text, Infinity));
-  const more =
-    text.length > limit &&
-    h("button.more", { onclick: showAll }, `Show ${number(text.length - limit)} more characters`);
-  const whole = h("span", null, parts, shown.slice(at), more);
-  return whole;
-}
-
 /** Indents JSON by its tokens, since parsing it would round long numbers. Other text gives null. */
 export function indented(text) {
   try {
@@ -92,19 +63,4 @@ export function indented(text) {
     if (token === "}" || token === "]") return (depth--, line() + token);
     return token === "," ? token + line() : token === ":" ? ": " : token.trim();
   });
-}
-
-/** Two texts, each with the stretch in which they differ marked. */
-export function contrasted(a, b) {
-  const [left, right] = [a, b].map((text) => text.split(/(?<=\W)|(?=\W)/u));
-  const most = Math.min(left.length, right.length);
-  let start = 0;
-  let end = 0;
-  while (start < most && left[start] === right[start]) start++;
-  while (end < most - start && left.at(-1 - end) === right.at(-1 - end)) end++;
-  return [left, right].map((words, side) => [
-    words.slice(0, start).join(""),
-    h(side ? "ins" : "del", null, words.slice(start, words.length - end).join("")),
-    words.slice(words.length - end).join(""),
-  ]);
 }

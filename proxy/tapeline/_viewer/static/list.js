@@ -1,12 +1,16 @@
 // The calls as rows. Only those in view are on the page.
 
 import { fill, h, onViewChange } from "./dom.js";
-import { colourOf, hasFailed, seconds, statusOf } from "./format.js";
+import { colourOf, seconds } from "./format.js";
+import { marked } from "./marks.js";
+import { isPending, outcomeBadge } from "./outcome.js";
 
 const LINE = 32;
+const KINDS = { tool_call: "tool", inbound: "in" };
 
 export class CallList {
   #flags = new Map();
+  #hits = {};
   #selected;
   calls = [];
 
@@ -32,8 +36,9 @@ export class CallList {
     onViewChange(this.scroller, () => this.#draw());
   }
 
-  show(calls, flags) {
-    [this.calls, this.#flags] = [calls, flags];
+  /** A row that is among the `hits` of a search shows the words that were found. */
+  show(calls, flags, hits = {}) {
+    [this.calls, this.#flags, this.#hits] = [calls, flags, hits];
     this.rows.style.height = `${calls.length * LINE}px`;
     this.#draw();
   }
@@ -62,24 +67,20 @@ export class CallList {
       "aria-selected": String(call.seq === this.#selected),
       "aria-posinset": place + 1,
       "aria-setsize": this.calls.length,
-      class: this.#flags.get(call.seq),
+      class: [this.#flags.get(call.seq), call.background && "background"],
       style: { top: `${place * LINE}px`, "--colour": colourOf(this.laneOf(call.seq)) },
       onclick: () => this.choose(call.seq),
     };
+    const [label, text] = this.#hits[call.seq] ?? [KINDS[call.kind], call.summary];
     return h(
       "div.row",
       attributes,
-      h("span", null, call.seq),
+      h("span", null, !call.divergence && call.seq),
       h("span", null, call.heard),
       h("span.agent", { title: call.agent }, call.agent),
-      h(
-        "span",
-        { title: call.summary },
-        call.type === "tool_call" && h("span.quiet", null, "tool: "),
-        call.summary,
-      ),
-      h("span", { class: hasFailed(call) && "failure" }, statusOf(call)),
-      h("span", null, seconds(call.end - call.start)),
+      h("span", { title: call.summary }, label && h("span.label", null, label), marked(text)),
+      h("span", null, outcomeBadge(call)),
+      h("span", null, !isPending(call) && !call.divergence && seconds(call.end - call.start)),
     );
   }
 }

@@ -1,17 +1,26 @@
+import { caseBanner } from "./case.js";
 import { diffPage } from "./diff.js";
 import { emptyState, fill, h } from "./dom.js";
+import { seek } from "./marks.js";
 import { currentRoute, forgetAddress, link, onKeys } from "./route.js";
 import { runPage } from "./run.js";
 import { runsPage } from "./runs.js";
 import { fileContents, isFile } from "./source.js";
+import { restoreTheme, switchTheme } from "./theme.js";
 
 const KEYS = {
   "← →": "The previous or next step, or difference",
-  "Home End": "The first or last step",
+  "Home End": "The first or last",
   p: "The step that caused this one",
   "+ -": "Zoom the timeline",
-  "/": "Search or filter",
+  "/": "Search",
   "?": "These keys",
+};
+
+const PAGES = {
+  run: runPage,
+  diff: diffPage,
+  case: (root) => void fill(root, emptyState("This case has no tape that can be read")),
 };
 
 const main = h("main");
@@ -26,11 +35,12 @@ async function navigate() {
   if (takeRoute?.(route)) return;
   leaving?.abort();
   takeRoute = null;
+  seek([]);
   const { signal } = (leaving = new AbortController());
   const root = h("div.page", null, h("p.loading", { role: "status" }, "Reading…"));
   fill(main, root);
   try {
-    const taker = await ({ run: runPage, diff: diffPage }[route.parts[0]] ?? runsPage)(root, route, signal);
+    const taker = await (PAGES[route.parts[0]] ?? runsPage)(root, route, signal);
     if (!signal.aborted) takeRoute = taker;
   } catch (error) {
     fill(
@@ -42,14 +52,6 @@ async function navigate() {
       ),
     );
   }
-}
-
-function switchTheme() {
-  const { dataset } = document.documentElement;
-  const isDark = dataset.theme
-    ? dataset.theme === "dark"
-    : matchMedia("(prefers-color-scheme: dark)").matches;
-  dataset.theme = isDark ? "light" : "dark";
 }
 
 const keyRows = Object.entries(KEYS).map(([keys, meaning]) => [
@@ -76,7 +78,13 @@ const bar = h(
   h("button", { onclick: () => help.showModal() }, "Keys"),
   h("button", { onclick: switchTheme }, "Light or dark"),
 );
-document.body.append(bar, main, help);
+const topmost = h("header", null, bar);
+restoreTheme();
+document.body.append(topmost, main, help);
+if (isFile)
+  fileContents().then(({ case: failed, isExplained }) => {
+    if (failed) topmost.append(caseBanner(failed, { isOpen: !isExplained }));
+  });
 onKeys(undefined, { "?": () => help.showModal() });
 addEventListener("hashchange", navigate);
 navigate();

@@ -1,7 +1,8 @@
 // The text of a unified diff, with its lines coloured.
 
 import { h } from "./dom.js";
-import { marked, number } from "./format.js";
+import { number } from "./format.js";
+import { marked } from "./marks.js";
 
 const LINE_CLASSES = { "+": "added", "-": "removed", "@": "hunk" };
 

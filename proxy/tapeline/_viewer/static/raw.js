@@ -1,7 +1,8 @@
 // A step as it crossed the wire.
 
 import { fill, h, switcher } from "./dom.js";
-import { count, indented, marked, number, seconds } from "./format.js";
+import { count, indented, number, seconds } from "./format.js";
+import { marked } from "./marks.js";
 import { isFile } from "./source.js";
 
 export function messageOf(runId, message, title) {
@@ -10,12 +11,12 @@ export function messageOf(runId, message, title) {
   const body = h("pre.body", null, marked(neat || text));
   const form = (choice) => fill(body, marked(choice === "neat" ? neat : text));
   const download =
-    !isFile && h("a", { href: `api/runs/${runId}/bodies/${digest}`, download: true }, "Download");
+    !isFile && digest && h("a", { href: `api/runs/${runId}/bodies/${digest}`, download: true }, "Download");
   return h(
     "section.message",
     null,
     h("h3", null, title),
-    h("p.line", null, marked(line)),
+    line && h("p.line", null, marked(line)),
     headersOf(headers),
     text && [
       h(
@@ -39,7 +40,7 @@ export function headersOf(headers) {
 }
 
 export function chunksOf({ chunks, chunkCount }) {
-  if (!chunks.length) return h("p.hint", null, "The response had no body.");
+  if (!chunks.length) return h("p.hint", null, "Nothing came back.");
   const last = chunks.at(-1).after || 1;
   const rows = chunks.map((chunk) =>
     h(

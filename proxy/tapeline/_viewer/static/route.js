@@ -21,13 +21,34 @@ export function setAddress(path, options = {}) {
   if (!addressTimer) writeAddress();
 }
 
+// A click may leave the page, and Back must find the address as it last was.
+for (const name of ["click", "beforeunload"]) addEventListener(name, flushAddress, true);
+
+function flushAddress() {
+  clearTimeout(addressTimer);
+  writeAddress();
+}
+
+/** Keeps an element's scroll position with this entry of the history, for Back and for a reload. */
+export function keepScroll(element, signal) {
+  element.scrollTop = history.state?.scroll ?? 0;
+  let timer;
+  const save = () => {
+    clearTimeout(timer);
+    if (!signal.aborted && element.isConnected) history.replaceState({ scroll: element.scrollTop }, "");
+  };
+  const soon = () => (clearTimeout(timer), (timer = setTimeout(save, 150)));
+  element.addEventListener("scroll", soon, { passive: true, signal });
+  for (const name of ["click", "beforeunload"]) addEventListener(name, save, { capture: true, signal });
+}
+
 export function forgetAddress() {
   pendingAddress = null;
 }
 
 function writeAddress() {
   addressTimer = pendingAddress && setTimeout(writeAddress, 120);
-  if (pendingAddress) history.replaceState(null, "", pendingAddress);
+  if (pendingAddress) history.replaceState(history.state, "", pendingAddress);
   pendingAddress = null;
 }
 
@@ -35,7 +56,15 @@ function writeAddress() {
 export function onKeys(signal, actions) {
   const press = (event) => {
     const isTyping = event.target.matches?.("input:not([type=checkbox]), select");
-    if (isTyping || event.altKey || event.ctrlKey || event.metaKey || !Object.hasOwn(actions, event.key))
+    if (event.target.type === "search" && event.key === "Enter") return event.target.blur();
+    if (
+      isTyping ||
+      event.defaultPrevented ||
+      event.altKey ||
+      event.ctrlKey ||
+      event.metaKey ||
+      !Object.hasOwn(actions, event.key)
+    )
       return;
     event.preventDefault();
     actions[event.key]();

@@ -2,71 +2,21 @@
 // A workspace run can show what it changed instead.
 
 import { changesOf } from "./changes.js";
-import { isOfWorkspace, replayBanner, replayFlags } from "./divergence.js";
-import { badge, emptyState, fill, h, switcher } from "./dom.js";
-import { count, learnMasks, moment, number, seconds, stateBadge } from "./format.js";
+import { isOfWorkspace, placeOf, replayBanner, replayFlags } from "./divergence.js";
+import { emptyState, fill, h, switcher } from "./dom.js";
+import { StepFilters } from "./filters.js";
+import { count } from "./format.js";
+import { factsOf, loadRun, scaleTools } from "./heading.js";
 import { CallList } from "./list.js";
 import { link, onKeys, setAddress } from "./route.js";
 import { get, isFile, poll } from "./source.js";
 import { StepPanel } from "./step.js";
 import { Timeline } from "./timeline.js";
 
-export async function loadRun(reference, signal) {
-  const view = await get(`runs/${reference}`, signal);
-  learnMasks(view.masks);
-  return { ...view, bySeq: new Map(view.calls.map((call) => [call.seq, call])) };
-}
-
-export function factsOf({ run, summary, calls }) {
-  const tokens = summary.input_tokens + summary.output_tokens;
-  const facts = [
-    moment(run.started),
-    count(calls.length, "step"),
-    seconds(run.duration),
-    tokens && `${number(tokens)} tokens`,
-  ];
-  return h(
-    "p.facts",
-    null,
-    h("span", null, facts.filter(Boolean).join(" · ")),
-    stateBadge(run.state),
-    run.tier !== "routine" && badge(run.tier),
-    Boolean(run.exit_code) && badge(`exit code ${run.exit_code}`, "bad"),
-    !run.ordered &&
-      badge("no order", "warn", `It was imported from ${run.source}, which holds no order of delivery`),
-    run.parent &&
-      !isFile &&
-      h("a", { href: link("diff", run.parent, run.id) }, `Compare with its original (${run.change})`),
-    run.continues && !isFile && h("a", { href: link("run", run.continues) }, "The part before"),
-  );
-}
-
-export function scaleTools(by, timelines, changed) {
-  const each = (action) => () => timelines.forEach(action);
-  const choose = (choice) => (each((timeline) => timeline.scale(choice))(), changed(choice));
-  return [
-    switcher("Scale", { sequence: "By sequence", time: "By time" }, by, choose),
-    h(
-      "div.switcher",
-      null,
-      h(
-        "button",
-        { "aria-label": "Zoom out", title: "Zoom out (-)", onclick: each((timeline) => timeline.zoom(0.5)) },
-        "−",
-      ),
-      h(
-        "button",
-        { "aria-label": "Zoom in", title: "Zoom in (+)", onclick: each((timeline) => timeline.zoom(2)) },
-        "+",
-      ),
-    ),
-  ];
-}
-
 export async function runPage(root, { parts, query }, signal) {
   let view = await loadRun(parts[1], signal);
   let by = query.get("by") === "time" ? "time" : "sequence";
-  let selected;
+  let selected = Number(parts[2]) || placeOf(view.report?.divergences[0]);
   const opensOnChanges = parts[2]
     ? parts[2] === "changes"
     : !view.calls.length || isOfWorkspace(view.report?.divergences[0]);
@@ -75,13 +25,8 @@ export async function runPage(root, { parts, query }, signal) {
   const timeline = new Timeline(choose);
   const laneOf = (seq) => timeline.laneOf(seq);
   const list = new CallList(choose, laneOf, move);
-  const panel = new StepPanel(laneOf);
-  const search = h("input", {
-    type: "search",
-    placeholder: "Filter steps",
-    "aria-label": "Filter steps",
-    oninput: listCalls,
-  });
+  const panel = new StepPanel(laneOf, { tab: query.get("tab"), turned: address });
+  const filters = new StepFilters(query, refilter);
   const title = h("div.title");
   const banner = h("div");
   const stepper = h(
@@ -93,7 +38,6 @@ export async function runPage(root, { parts, query }, signal) {
   const tools = h(
     "div.tools",
     null,
-    search,
     stepper,
     scaleTools(by, [timeline], (choice) => ((by = choice), address())),
   );
@@ -102,7 +46,8 @@ export async function runPage(root, { parts, query }, signal) {
   let changes;
 
   function address() {
-    setAddress(link("run", id, showsChanges ? "changes" : selected), { by: by === "time" && by });
+    const options = { by: by === "time" && by, tab: panel.tab, ...filters.address };
+    setAddress(link("run", id, showsChanges ? "changes" : selected), options);
   }
 
   function turnTo(tab) {
@@ -112,10 +57,11 @@ export async function runPage(root, { parts, query }, signal) {
   }
 
   function choose(seq) {
-    if (showsChanges) turnTo("steps");
     selected = seq;
+    if (showsChanges) turnTo("steps");
+    if (view.bySeq.get(seq)?.background) drawCalls();
     for (const part of [timeline, list]) part.select(seq);
-    panel.show(view, seq);
+    panel.show(view, seq, filters.hits?.[seq]?.[0]);
     address();
   }
 
@@ -130,13 +76,24 @@ export async function runPage(root, { parts, query }, signal) {
     if (!isAtEnd) choose(calls[Math.min(Math.max(next + distance, 0), calls.length - 1)].seq);
   }
 
-  function listCalls() {
-    const words = search.value.toLowerCase().split(/\s+/);
-    const matches = (call) =>
-      words.every((word) =>
-        `${call.agent} ${call.model ?? ""} ${call.status} ${call.summary}`.toLowerCase().includes(word),
-      );
-    list.show(view.calls.filter(matches), replayFlags(view.report));
+  async function refilter() {
+    address();
+    if (!(await filters.look(view)) || signal.aborted) return;
+    drawCalls();
+    const isListed = list.calls.some((call) => call.seq === selected);
+    choose(isListed || !list.calls.length ? selected : list.calls[0].seq);
+  }
+
+  function showFailures() {
+    if (showsChanges) turnTo("steps");
+    filters.search.value = filters.search.value === "failed" ? "" : "failed";
+    refilter();
+  }
+
+  function drawCalls() {
+    const { drawn, listed } = filters.apply(view, selected);
+    timeline.show(drawn, replayFlags(view.report));
+    list.show(listed, replayFlags(view.report), filters.hits ?? {});
   }
 
   function drawTabs() {
@@ -147,7 +104,7 @@ export async function runPage(root, { parts, query }, signal) {
   }
 
   function draw() {
-    fill(title, h("h1", null, label), factsOf(view));
+    fill(title, h("h1", null, label), factsOf(view, showFailures));
     fill(banner, replayBanner(id, view.report));
     if (view.workspace) drawTabs();
     tools.hidden = showsChanges || !view.calls.length;
@@ -161,15 +118,19 @@ export async function runPage(root, { parts, query }, signal) {
           : "Its program made no call through the proxy.";
       return fill(content, emptyState("This run has no steps", h("p", null, why)));
     }
-    if (!timeline.element.isConnected) fill(content, timeline.element, list.element, panel.element);
-    timeline.show(view.calls, replayFlags(view.report));
-    listCalls();
-    if (!selected) {
-      timeline.scale(by);
-      choose(Number(parts[2]) || view.report?.divergences[0]?.step || view.calls[0].seq);
-    }
+    const isFirst = !timeline.element.isConnected;
+    if (isFirst)
+      fill(content, timeline.element, h("div.listing", null, filters.element, list.element), panel.element);
+    drawCalls();
+    if (!isFirst) return;
+    timeline.scale(by);
+    const opening = list.calls.find((call) => ["inbound", "model_call"].includes(call.kind)) ?? list.calls[0];
+    choose(selected || (opening ?? view.calls[0]).seq);
   }
 
+  filters.offer(view);
+  await filters.look(view);
+  if (signal.aborted) return;
   document.title = `${label} · Tapeline`;
   fill(root, h("div.heading", null, title, h("div.tools", null, tools, tabs)), banner, content);
   draw();
@@ -182,7 +143,7 @@ export async function runPage(root, { parts, query }, signal) {
     "+": () => timeline.zoom(2),
     "=": () => timeline.zoom(2),
     "-": () => timeline.zoom(0.5),
-    "/": () => search.focus(),
+    "/": () => filters.search.focus(),
   });
 
   async function follow() {
@@ -194,15 +155,19 @@ export async function runPage(root, { parts, query }, signal) {
       return;
     const wasOpen = view.bySeq.get(selected)?.ending === "open";
     view = await loadRun(id, signal);
+    filters.offer(view);
+    await filters.look(view);
     draw();
     if (wasOpen) panel.show(view, selected);
   }
 
   if (!isFile)
     poll(signal, () => follow().catch((error) => void fill(banner, h("div.banner", null, error.message))));
-  return (route) =>
-    route.parts[0] === "run" &&
-    route.parts[1] === id &&
-    route.parts[2] &&
-    (route.parts[2] === "changes" ? turnTo("changes") : choose(Number(route.parts[2])), true);
+  // A link to one of this run's steps keeps the filters. An address that has its own is opened anew.
+  return ({ parts: [page, run, place], query: asked }) =>
+    page === "run" &&
+    run === id &&
+    place &&
+    (!asked.size || (asked.get("q") ?? "") === filters.search.value) &&
+    (place === "changes" ? turnTo("changes") : choose(Number(place)), true);
 }

@@ -1,8 +1,11 @@
 // The store's runs, which are asked for again every second.
 
-import { badge, emptyState, fill, h } from "./dom.js";
-import { count, moment, number, seconds, stateBadge } from "./format.js";
-import { link, onKeys, setAddress } from "./route.js";
+import { emptyState, fill, h } from "./dom.js";
+import { count, number } from "./format.js";
+import { seek } from "./marks.js";
+import { keepScroll, link, onKeys, setAddress } from "./route.js";
+import { runsTable } from "./runs_table.js";
+import { parseSearch, SEARCH_HELP, searchQuery } from "./search.js";
 import { get, poll } from "./source.js";
 
 const PAGE = 100;
@@ -12,8 +15,9 @@ const VERDICTS = { clean: "Replayed cleanly", diverged: "Diverged", none: "Never
 export async function runsPage(root, { query }, signal) {
   const search = h("input", {
     type: "search",
-    placeholder: "Search runs",
+    placeholder: "Search runs and their text",
     "aria-label": "Search runs",
+    title: SEARCH_HELP,
     value: query.get("q"),
     oninput: refresh,
   });
@@ -32,7 +36,7 @@ export async function runsPage(root, { query }, signal) {
     ...Object.fromEntries(menus.map((menu) => [menu.name, menu.value])),
   });
   let picked = [];
-  let limit = PAGE;
+  let limit = Math.max(Number(query.get("rows")) || 0, PAGE);
   let asked = 0;
   let drawn;
 
@@ -56,11 +60,12 @@ export async function runsPage(root, { query }, signal) {
 
   async function refresh() {
     const mine = ++asked;
-    setAddress("#/", filters());
-    const listing = await get(`runs?${new URLSearchParams({ ...filters(), limit })}`, signal).catch(
+    const { q, ...chosen } = filters();
+    setAddress("#/", { q, ...chosen, rows: limit > PAGE && limit });
+    const listing = await get(`runs?${searchQuery(parseSearch(q), { ...chosen, limit })}`, signal).catch(
       (error) => ({ error: error.message }),
     );
-    if (mine === asked && !signal.aborted && drawn !== (drawn = JSON.stringify(listing))) draw(listing);
+    if (mine === asked && !signal.aborted && drawn !== (drawn = JSON.stringify([q, listing]))) draw(listing);
     return listing.unread ? 20 : undefined;
   }
 
@@ -79,7 +84,11 @@ export async function runsPage(root, { query }, signal) {
     const more =
       found > runs.length &&
       h("button", { id: "more", onclick: () => ((limit += PAGE), refresh()) }, "Show more");
-    fill(content, runs.length ? [tableOf(runs, picked, pick), more] : total ? noMatch() : noRuns());
+    seek(parseSearch(search.value).words);
+    fill(
+      content,
+      runs.length ? [runsTable(runs, search.value, picked, pick), more] : total ? noMatch() : noRuns(),
+    );
     if (focused) document.getElementById(focused)?.focus({ preventScroll: true });
   }
 
@@ -89,7 +98,7 @@ export async function runsPage(root, { query }, signal) {
   }
 
   function walk(distance) {
-    const links = [...content.querySelectorAll("tbody a")];
+    const links = [...content.querySelectorAll("tbody a.open")];
     links[
       Math.max(links.findIndex((one) => one.closest("tr").contains(document.activeElement)) + distance, 0)
     ]?.focus();
@@ -111,6 +120,7 @@ export async function runsPage(root, { query }, signal) {
     ),
     content,
   );
+  keepScroll(content, signal);
   onKeys(signal, { "/": () => search.focus(), ArrowDown: () => walk(1), ArrowUp: () => walk(-1) });
   poll(signal, refresh);
 }
@@ -121,72 +131,4 @@ function noRuns() {
     h("p", null, "Record your agent, or run the demo. Runs appear here as they are recorded."),
     h("pre", null, "tapeline record --name booking -- python agent.py\ntapeline demo"),
   );
-}
-
-function tableOf(runs, picked, pick) {
-  const some = (names) =>
-    h(
-      "td.names",
-      { title: names.join("\n") },
-      names.slice(0, 3).join(", "),
-      names.length > 3 && h("span.quiet", null, ` +${number(names.length - 3)}`),
-    );
-  const rows = runs.map((run) =>
-    h(
-      "tr",
-      null,
-      h(
-        "td",
-        null,
-        h("input", {
-          type: "checkbox",
-          id: `pick-${run.id}`,
-          value: run.id,
-          checked: picked.includes(run.id),
-          "aria-label": `Compare ${run.label}`,
-          onchange: () => pick(run.id),
-        }),
-      ),
-      h(
-        "td.name",
-        null,
-        h("a", { id: `open-${run.id}`, href: link("run", run.id), title: run.command.join(" ") }, run.label),
-        run.name && h("span.quiet", null, run.id.slice(0, 8)),
-        stateBadge(run.state),
-      ),
-      h("td", null, moment(run.started)),
-      some(run.agents),
-      some(run.models),
-      h("td.figure", null, number(run.steps)),
-      h(
-        "td.figure",
-        null,
-        run.input_tokens + run.output_tokens ? number(run.input_tokens + run.output_tokens) : "–",
-      ),
-      h("td.figure", null, seconds(run.duration)),
-      h(
-        "td",
-        null,
-        run.tier === "routine"
-          ? h("span.quiet", null, run.tier)
-          : badge(run.tier, run.tier === "incident" ? "warn" : null),
-      ),
-      h(
-        "td",
-        null,
-        run.verdict === "none"
-          ? h("span.quiet", null, "–")
-          : badge(run.verdict, run.verdict === "clean" ? "good" : "bad"),
-      ),
-    ),
-  );
-  const titles = [
-    ["", "Run", "Started", "Agents", "Models"],
-    ["Steps", "Tokens", "Duration"],
-    ["Tier", "Last replay"],
-  ];
-  const heads = titles.map((group, at) =>
-    group.map((title) => h(at === 1 ? "th.figure" : "th", { "aria-label": title ? null : "Compare" }, title)),
-  );
-  return h("table", null, h("thead", null, h("tr", null, heads)), h("tbody", null, rows));
 }

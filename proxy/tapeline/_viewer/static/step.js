@@ -3,7 +3,10 @@
 import { conversationOf } from "./conversation.js";
 import { divergencesAt } from "./divergence.js";
 import { badge, emptyState, fill, h, switcher } from "./dom.js";
-import { colourOf, hasFailed, marked, number, ordinal, seconds, statusOf, tokensOf } from "./format.js";
+import { colourOf, number, ordinal, seconds, tokensOf } from "./format.js";
+import { marked } from "./marks.js";
+import { missedCall } from "./missed.js";
+import { isPending, outcomeNotice } from "./outcome.js";
 import { chunksOf, headersOf, messageOf } from "./raw.js";
 import { link } from "./route.js";
 import { get } from "./source.js";
@@ -16,33 +19,37 @@ const EVIDENCE = {
   timing: ["timing only", "It only came after this answer"],
 };
 
+const READABLE = { model_call: "Conversation", statement: "Statement" };
+
 export class StepPanel {
   #loading;
-  #tab = "conversation";
 
-  constructor(laneOf) {
-    this.laneOf = laneOf;
+  /** `turned` is called when the reader chooses another tab. */
+  constructor(laneOf, { tab, turned = () => {} } = {}) {
+    Object.assign(this, { laneOf, tab, turned });
     this.element = h("article.step", { tabindex: 0, "aria-label": "The chosen step" });
   }
 
-  async show(view, seq) {
+  /** `field` is where a search found something in it. */
+  async show(view, seq, field) {
     this.#loading?.abort();
     const { signal } = (this.#loading = new AbortController());
     const call = view.bySeq.get(seq);
     if (!call)
-      return fill(
-        this.element,
-        emptyState(seq ? `This run has no step ${seq}` : "This run has no such step"),
-      );
+      return this.showInstead(emptyState(seq ? `This run has no step ${seq}` : "This run has no such call"));
+    const linkTo = (step) => h("a", { href: link("run", view.run.id, step) }, `step ${step}`);
+    if (call.divergence) return this.showInstead(missedCall(call, this.#agent(call), linkTo));
     this.element.ariaBusy = true;
     const content = await get(`runs/${view.run.id}/steps/${seq}`, signal).then(
-      (step) => this.#content(view, call, step),
+      (step) => this.#content(view, call, step, field),
       (error) => emptyState(`Step ${seq} cannot be shown`, h("p", null, error.message)),
     );
     if (signal.aborted) return;
     const hadFocus = this.element.contains(document.activeElement);
+    const scroll = this.element.dataset.seq === String(seq) ? this.element.scrollTop : 0;
     fill(this.element, content).ariaBusy = false;
-    if (this.element.dataset.seq !== String(seq)) this.element.scrollTop = 0;
+    this.element.scrollTop = scroll;
+    if (field) this.element.querySelector(".tab mark.hit")?.scrollIntoView({ block: "nearest" });
     this.element.dataset.seq = seq;
     if (hadFocus) this.element.focus();
   }
@@ -55,40 +62,52 @@ export class StepPanel {
     this.element.scrollTop = 0;
   }
 
-  #content(view, call, step) {
+  #content(view, call, step, field) {
     const { id } = view.run;
     const wire = () => [
-      messageOf(id, step.request, "Request"),
-      step.response && messageOf(id, step.response, "Response"),
+      messageOf(id, step.request, call.kind === "inbound" ? "The caller's request" : "Request"),
+      step.response &&
+        messageOf(id, step.response, call.kind === "inbound" ? "The service's reply" : "Response"),
       headersOf(step.trailers),
     ];
     const tabs = {
-      ...(step.conversation && { conversation: ["Conversation", () => conversationOf(step)] }),
+      ...(step.conversation && {
+        conversation: [READABLE[call.kind] ?? "Call", () => conversationOf(step, call)],
+      }),
       raw: ["Raw", wire],
-      chunks: [`Chunks (${number(step.chunkCount)})`, () => chunksOf(step)],
+      chunks: [
+        `${call.kind === "connection" ? "Messages" : "Chunks"} (${number(step.chunkCount)})`,
+        () => chunksOf(step),
+      ],
       envelope: ["Envelope", () => h("pre.body", null, marked(step.envelope))],
     };
-    const first = this.#tab in tabs ? this.#tab : "raw";
+    const usual = step.conversation ? "conversation" : call.kind === "connection" ? "chunks" : "raw";
+    const isOnlyRaw = ["header", "address", "response"].includes(field) && call.kind !== "statement";
+    const first = Object.hasOwn(tabs, this.tab ?? "") ? this.tab : isOnlyRaw ? "raw" : usual;
+    const turn = (name) => {
+      this.tab = name === usual ? null : name;
+      fill(body, tabs[name][1]());
+      this.turned();
+    };
     const body = h("div.tab", null, tabs[first][1]());
     const titles = Object.fromEntries(Object.entries(tabs).map(([name, [title]]) => [name, title]));
     return [
       this.#heading(call, step),
       divergencesAt(call.seq, view.report),
-      hasFailed(call) &&
-        h(
-          "p.failure",
-          null,
-          `It failed: ${[statusOf(call), step.detail, call.error].filter(Boolean).join(", ")}.`,
-        ),
+      outcomeNotice(call, step),
       this.#inbound(view, step),
       step.decision &&
         h("section.decision", null, h("h3", null, "Decided"), h("p", null, marked(step.decision, 240))),
-      switcher("View of the step", titles, first, (name) => fill(body, tabs[(this.#tab = name)][1]())),
+      switcher("View of the step", titles, first, turn),
       body,
     ];
   }
 
-  #heading(call, { model, usage, masked }) {
+  #agent({ seq, agent }) {
+    return h("span.agent", { style: { "--colour": colourOf(this.laneOf(seq)) }, title: agent }, agent);
+  }
+
+  #heading(call, { model, usage, masked, conversation }) {
     const hidden = Object.entries(masked).map(([kind, times]) =>
       badge(
         ["not inspected", "dropped"].includes(kind)
@@ -101,26 +120,22 @@ export class StepPanel {
       model &&
         model.name +
           (model.snapshot && model.snapshot !== model.name ? ` (answered by ${model.snapshot})` : ""),
-      seconds(call.end - call.start),
+      !isPending(call) && seconds(call.end - call.start),
       call.heard && `delivered ${ordinal(call.heard)}`,
       usage && tokensOf(usage),
+      conversation?.responseId,
     ];
     return h(
       "header",
       null,
-      h(
-        "h2",
-        { "aria-live": "polite" },
-        `Step ${call.seq}`,
-        h("span.agent", { style: { "--colour": colourOf(this.laneOf(call.seq)) } }, call.agent),
-      ),
+      h("h2", { "aria-live": "polite" }, `Step ${call.seq}`, this.#agent(call)),
       h(
         "div.tools",
         null,
         call.unpinned && badge("unpinned model", "warn", "The provider may change what this name means"),
         hidden,
       ),
-      h("p.facts", null, facts.filter(Boolean).join(" · ")),
+      h("p.facts", null, marked(facts.filter(Boolean).join(" · "))),
     );
   }
 

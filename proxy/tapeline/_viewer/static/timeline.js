@@ -1,7 +1,7 @@
 // A lane for each agent and a bar for each call. Only what is in view is drawn, so length costs little.
 
 import { fill, h, onViewChange, svg } from "./dom.js";
-import { colourOf, hasFailed, number, ordinal, seconds } from "./format.js";
+import { colourOf, number, ordinal, seconds } from "./format.js";
 import { arrange, tickStep } from "./layout.js";
 
 const AXIS = 26;
@@ -138,7 +138,7 @@ export class Timeline {
 
   /** The bars of each row as one shape, and its flagged bars as others on top. A click takes the nearest. */
   #strips(places, ends) {
-    const flagOf = ({ call }) => this.#flags.get(call.seq) ?? (hasFailed(call) ? "failed" : "");
+    const flagOf = ({ call }) => this.#flags.get(call.seq) ?? (call.outcome === "failed" ? "failed" : "");
     const groups = [...Map.groupBy(places, (place) => flagOf(place) + place.y).values()];
     return groups
       .sort(([a], [b]) => Boolean(flagOf(a)) - Boolean(flagOf(b)))
@@ -172,6 +172,7 @@ export class Timeline {
     ) {
       const [at, seq] = [x(place * step), this.#layout.moments[place * step]];
       if (!isTime && !seq) break;
+      if (!isTime && seq % 1) continue;
       ticks.push(
         svg("line", { class: "grid", x1: at, x2: at, y1: AXIS, y2: "100%" }),
         svg("text", { class: "tick", x: at, y: 17 }, isTime ? seconds(place * step) : number(seq)),
@@ -186,14 +187,16 @@ export class Timeline {
     const states = [
       call.seq === selected && "selected",
       call.seq > selected && "later",
-      hasFailed(call) && "failed",
+      call.outcome !== "ok" && call.outcome,
     ];
     const digits = call.heard ? number(call.heard) : "";
     const pill = Math.max(BAR, digits.length * 7 + 10);
     const width = Math.max(end - start, 3);
     const from = Math.max(start, 0) + 7;
     const room = end - from - pill / 2 - 2;
-    const title = `Step ${call.seq}, ${seconds(call.end - call.start)}${call.heard ? `, delivered ${ordinal(call.heard)}` : ""}`;
+    const title = call.divergence
+      ? "Never recorded"
+      : `Step ${call.seq}, ${seconds(call.end - call.start)}${call.heard ? `, delivered ${ordinal(call.heard)}` : ""}`;
     return svg(
       "g",
       {
@@ -208,11 +211,7 @@ export class Timeline {
         svg(
           "svg",
           { x: from, y: y - BAR / 2, width: room, height: BAR },
-          svg(
-            "text",
-            { class: "what", y: 14 },
-            clipped(call.type === "tool_call" ? `tool: ${call.summary}` : call.summary, room / 7),
-          ),
+          svg("text", { class: "what", y: 14 }, clipped(call.summary, room / 7)),
         ),
       digits && [
         svg("rect", {
@@ -229,16 +228,20 @@ export class Timeline {
   }
 
   #arrows(place, ends, weight) {
-    const [to] = ends(place);
+    const [start, end] = ends(place);
     return place.call.inbound.slice(-20).map((seq) => {
       const source = this.#layout.places.get(seq);
+      if (!source) return null;
       const from = ends(source)[1] + BAR / 2;
       if (!weight && from < 0) return null;
+      // A message on a bus comes to a call that was already waiting for it, so its arrow leads to the end.
+      const isBus = place.call.bus.includes(seq);
+      const to = isBus && from > start ? end - BAR / 2 : start;
       const reach = Math.min(Math.max((to - from) / 2, 18), 60);
       const path = `M${from} ${source.y}C${from + reach} ${source.y} ${to - 6 - reach} ${place.y} ${to - 6} ${place.y}`;
       return svg(
         "g",
-        { class: ["arrow", weight] },
+        { class: ["arrow", weight, isBus && "bus"] },
         svg("path", { d: path }),
         svg("path", { class: "head", d: `M${to - 1} ${place.y}l-7 -4v8z` }),
       );

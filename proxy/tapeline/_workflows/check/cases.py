@@ -4,12 +4,13 @@ import os
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal
+from typing import IO, Literal
 
 import msgspec
 import psutil
@@ -18,7 +19,9 @@ from tapeline_addons._experiments.expectations import unmet
 from tapeline_addons._experiments.outcome import Forked
 from tapeline_addons._explaining.diff import Difference, compare
 from tapeline_addons._explaining.envelopes import explain, prompts_of
+from tapeline_addons._masking.masker import Masker
 from tapeline_addons._masking.names import Names
+from tapeline_addons._protocols.call import Call
 from tapeline_addons._report.divergence import Report
 from tapeline_addons._settings import Case, Settings
 from tapeline_addons._verdict.rerecording import failures, fault
@@ -28,10 +31,11 @@ from tapeline_store._formats import load_tape, load_tape_if_readable
 from tapeline_store._run import Run
 
 from ..._project.history import History
+from ..._project.project import Project
 from ..._terminal import ERROR_FILE
 from .live import judge_fork
 
-_MOST_OUTPUT = 8000
+_MOST_OUTPUT, _MOST_MASKED = 8000, 2**17
 _GRACE = 5
 
 
@@ -59,20 +63,12 @@ class Suite:
     """Replays, re-records or forks the cases of one project."""
 
     def __init__(
-        self,
-        folder: Path,
-        settings: Settings,
-        store: Path,
-        load: Callable[[str], Run],
-        *,
-        seal: bool,
-        timeout: float | None,
+        self, folder: Path, settings: Settings, project: Project, *, seal: bool, timeout: float | None
     ) -> None:
-        """`load` gives one of the store's runs."""
-        self._load = load
         self.folder = folder
         self.settings = settings
-        self._store = store.absolute()
+        self._project, self._opening = project, threading.Lock()
+        self._store = project.store_folder.absolute()
         self._seal = seal
         self._timeout = timeout
         self._running: set[subprocess.Popen[bytes]] = set()
@@ -169,7 +165,7 @@ class Suite:
         if forked.failed_calls:
             return replace(result, state="error", reason="; ".join(forked.notes))
         try:
-            runs = load_tape(self.folder / case.tape), self._load(forked.run)
+            runs = load_tape(self.folder / case.tape), self.load(forked.run)
             verdict = judge_fork(forked, *runs, self.settings, self.folder, case.expect, case.forbid)
         except TapelineError as error:
             return replace(result, state="error", reason=str(error), fork=forked.run)
@@ -181,10 +177,15 @@ class Suite:
             state="failed" if problems else "passed",
             reason="; ".join([*problems, *verdict.remarks, f"{forked.usage}, as run {forked.run[:8]}"]),
             differences=verdict.shown,
-            output="",
+            output=result.output if forked.exit_code != case.exit_code else "",
             fork=forked.run,
             blamed=verdict.blamed if problems else None,
         )
+
+    def load(self, run_id: str) -> Run:
+        """The store is opened late, since in a fresh clone the first fork makes it."""
+        with self._opening:
+            return self._project.open_store().load(run_id)
 
     def remember(self, results: list[Result]) -> None:
         """For `trust`. Failures go last, so that the order of the cases cannot give a streak back."""
@@ -235,6 +236,15 @@ class Suite:
         reason = result.error or f"Tapeline exited with {code}, and no report"
         return None, result if code is None else replace(result, state="error", reason=reason)
 
+    def _masked_end(self, log: IO[bytes], variables: dict[str, str]) -> str:
+        """It goes into pages and reports. More is masked than is kept, so that no secret is cut in two."""
+        log.seek(max(log.seek(0, os.SEEK_END) - _MOST_MASKED, 0))
+        printed = Call(
+            "POST", "http://output/", (), log.read().decode(errors="replace").replace("\0", "").encode()
+        )
+        masker = Masker(self.settings.mask, variables=variables)
+        return masker.text(masker.call(printed).body.decode(errors="replace"))[-_MOST_OUTPUT:]
+
     def _run(self, case: Case, flags: list[str], variables: dict[str, str]) -> tuple[int | None, Result]:
         """The exit code, or None if it ran out of time."""
         command = [
@@ -262,8 +272,7 @@ class Suite:
                     process.kill()
                     process.wait()
             self._running.discard(process)
-            log.seek(max(log.seek(0, os.SEEK_END) - _MOST_OUTPUT, 0))
-            output, seconds = log.read().decode(errors="replace"), time.monotonic() - started
+            output, seconds = self._masked_end(log, environment), time.monotonic() - started
             result = Result(case, "passed", "", seconds, output, error=error.read().decode())
         return code, result if code is not None else replace(
             result, state="failed", reason=f"it took more than {limit:g} s"

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from tapeline_addons._experiments.expectations import unmet
+from tapeline_addons._experiments.expectations import Unmet, unmet
 from tapeline_addons._experiments.outcome import Forked
 from tapeline_addons._explaining.diff import Difference
 from tapeline_addons._explaining.envelopes import explain, prompts_of
@@ -58,10 +58,18 @@ def judge_fork(
         judged = f", of which the judge rejects {len(rejected):,}" * bool(settings.live.judge)
         counts.append(f"{reworded:,} reworded{judged}")
     failing = moved + rejected
-    # The tape is of an incident, and moving away from it is the fix.
-    if not missed and unmet(tape, settings, expect, forbid):
-        failing, counts = [], [*counts, "it now meets what its tape does not, so record that again"]
+    # A program that has stopped calling anything has mended nothing.
+    if not missed and fork.steps and (bugs := unmet(tape, settings, expect, forbid)):
+        failing = [one for one in failing if not any(_mends(one, bug) for bug in bugs)]
+        counts.append("it now meets what its tape does not, so record that again")
     blamed = frozenset((*(one.agent for one in failing), *(agent for one in missed for agent in one.agents)))
     if failing:
         return LiveVerdict(problems + counts, [], tuple(shown), blamed)
     return LiveVerdict(problems, counts, tuple(shown), blamed)
+
+
+def _mends(difference: Difference, bug: Unmet) -> bool:
+    """In an incident's tape, the answer that was wrong must change, and so may its agent's later moves."""
+    is_later = (difference.a_seq or difference.b_seq or 0) >= min(bug.steps, default=0)
+    is_its_move = difference.kind in MOVES and difference.agent in bug.agents and is_later
+    return is_its_move or difference.a_seq in bug.steps

@@ -41,7 +41,7 @@ class Reasked(msgspec.Struct, kw_only=True):
     recorded: Decision
     answers: list[Decision | None] = []
     reason: str = ""
-    #: It moved, or it was reworded and the judge or `fail_on` rules against that.
+    #: It moved, or the judge or `fail_on` rules against a lesser change.
     fails: bool = False
     #: The last thing that the model was told.
     question: str = ""
@@ -97,8 +97,8 @@ def reask(
 
 
 def _judge(row: Reasked, settings: Settings, folder: Path) -> None:
-    row.fails = row.verdict == "moved"
-    for text in _rewordings(row) if row.verdict in ("reworded", "noisy") else ():
+    row.fails = row.verdict == "moved" or (row.verdict == "noisy" and settings.live.fail_on == "reworded")
+    for text in _rewordings(row) if row.verdict in ("reworded", "noisy") and not row.fails else ():
         try:
             row.fails, row.reason = rule(
                 Pair(row.agent, row.question, row.recorded.text, text), settings.live, folder

@@ -1,0 +1,111 @@
+"""One call as people read it: a model's turns with all their parts, or a statement with its rows."""
+
+from collections.abc import Iterator
+from itertools import accumulate, islice
+from typing import Any
+
+from msgspec.structs import asdict
+
+from tapeline_store._run import Run
+
+from ..._protocols import databases
+from ..._protocols.documents import documents
+from ..._protocols.pictures import pictures
+from ..._protocols.statements import shown
+from ..._providers.reading import Turn
+from ..calls import call_at, message_answers
+from ..envelopes import Explained
+from .replays import as_text
+
+_MOST_ROWS, _LONGEST_CELL = 200, 2000
+#: Of base64, for one step. The newest pictures are kept.
+_MOST_SHOWN = 2**24
+
+
+def conversation(run: Run, call: Explained) -> dict[str, Any] | None:
+    one = call.envelope
+    if not (call.reading or one.tool):
+        return None
+    read = call_at(run, one.step, one.seq)
+    blocks = _Blocks([read.request, _answer_documents(run, call)])
+    if one.tool:
+        asked = Turn("statement", call.input) if call.is_statement else Turn("call", calls=(one.tool,))
+        answer = Turn("tool", call.output, parts=one.output_parts, failed=call.outcome == "failed")
+        table = _table(run, call) if call.is_statement else None
+        return {"turns": [blocks.turn(asked)], "known": 0, "answer": blocks.turn(answer), "table": table}
+    whole = read.reading
+    assert whole
+    return {
+        "system": whole.system,
+        "opening": whole.system and blocks.turn(Turn("system", whole.system)),
+        "tools": whole.tools,
+        "toolDefinitions": as_text(whole.tool_definitions) if whole.tool_definitions else None,
+        "params": as_text(whole.params) if whole.params else None,
+        "stop": whole.stop,
+        "responseId": whole.response_id,
+        "answer": blocks.turn(Turn("assistant", whole.text, whole.calls, parts=whole.parts)),
+        "turns": list(map(blocks.turn, reversed(whole.turns)))[::-1],
+        "known": len(whole.turns) - len(call.new_turns),
+    }
+
+
+class _Blocks:
+    """A reader joins a message's texts, and only names its pictures. This finds both again in the traffic."""
+
+    def __init__(self, traffic: list[Any]) -> None:
+        self._pictures = {one.hash: one for one in pictures(traffic)}
+        # A model's own text may be split in mid-sentence, to hold a citation. So only the request is read.
+        self._ends = {"".join(texts): list(accumulate(map(len, texts))) for texts in _text_lists(traffic[0])}
+        self._room = _MOST_SHOWN
+
+    def turn(self, turn: Turn) -> dict[str, Any]:
+        """With `blocks`: its texts and parts in their order."""
+        size, ends = len(turn.text), self._ends.get(turn.text, ()) if turn.role != "assistant" else ()
+        places = [
+            0 if part.kind == "thinking" else size if part.at is None else part.at for part in turn.parts
+        ]
+        blocks: list[dict[str, Any]] = []
+        start = 0
+        for end in sorted({*places, *ends, size}):
+            blocks += [{"text": turn.text[start:end]}] * (end > start)
+            here = (part for part, place in zip(turn.parts, places, strict=True) if place == end)
+            blocks += ({**asdict(part), "source": self._source(part.picture)} for part in here)
+            start = end
+        calls = [{"name": one.name, "id": one.id, "arguments": as_text(one.arguments)} for one in turn.calls]
+        return {**asdict(turn), "calls": calls, "blocks": blocks}
+
+    def _source(self, hash: str) -> str | None:
+        picture = self._pictures.get(hash)
+        if not picture or len(picture.base64) > self._room:
+            return None
+        self._room -= len(picture.base64)
+        return picture.data_url
+
+
+def _text_lists(value: Any) -> Iterator[list[str]]:
+    if isinstance(value, list):
+        texts = [one["text"] for one in value if isinstance(one, dict) and isinstance(one.get("text"), str)]
+        yield from [texts] * (len(texts) > 1)
+    for item in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
+        yield from _text_lists(item)
+
+
+def _answer_documents(run: Run, call: Explained) -> list[Any]:
+    one, step = call.envelope, run.by_seq[call.envelope.step]
+    if not any(part.picture for part in one.output_parts):
+        return []
+    if step.is_duplex:
+        return [document for _, document in message_answers(run, step)[one.seq]]
+    return documents(run.body(step.end.body))
+
+
+def _table(run: Run, call: Explained) -> dict[str, Any] | None:
+    every = (row for row in databases.rows_of(run, run.by_seq[call.envelope.step]) if isinstance(row, dict))
+    if not (rows := list(islice(every, _MOST_ROWS))):
+        return None
+    columns = list(dict.fromkeys(name for row in rows for name in row))
+    cells = [
+        [None if row.get(name) is None else shown(row[name])[:_LONGEST_CELL] for name in columns]
+        for row in rows
+    ]
+    return {"columns": columns, "rows": cells, "count": len(rows) + sum(1 for _ in every)}
