@@ -35,18 +35,23 @@ def step_along(times):
     page.evaluate(script, times)
 
 
+def search_for(word):
+    page.get_by_label("Search steps").fill(word)
+    page.wait_for_selector(".rows mark.hit")
+
+
 with tempfile.TemporaryDirectory() as folder, Mock() as mock, chromium() as browser:
     tapeline = Tapeline(Path(folder), mock)
     tapeline("demo")
     with (
         viewer(tapeline, "demo-bad") as url,
-        browser.new_page(viewport={"width": 1200, "height": 730}) as page,
+        browser.new_page(viewport={"width": 1280, "height": 760}) as page,
     ):
         page.goto(f"{url}/13")
         expect(page.locator(".inbound li")).to_have_count(2)
         page.screenshot(path=ROOT / "docs/viewer.png")
 
-    print("  steps  from     to open  a step by sequence  by time")
+    print("  steps  from     to open  a step by sequence  by time  a search")
     for steps in (100, 10_000):
         with Store(tapeline.store, writable=True) as store:
             store.add(team_run(steps))
@@ -57,6 +62,14 @@ with tempfile.TemporaryDirectory() as folder, Mock() as mock, chromium() as brow
                     opening, by_sequence = timed(open_it, address), timed(step_along, 40) / 40
                     page.get_by_role("button", name="By time").click()
                     by_time = timed(step_along, 40) / 40
-                paces = f"{by_sequence * 1000:17.0f} ms{by_time * 1000:6.0f} ms"
+                    searching = timed(search_for, f"boat {steps - 3} lies")
+                paces = f"{by_sequence * 1000:17.0f} ms{by_time * 1000:6.0f} ms{searching:8.2f} s"
                 print(f"{steps:7,}  {source:7}{opening:7.2f} s{paces}")
+            with browser.new_page() as page:
+                page.goto(url.partition("#")[0])
+                expect(page.locator(".names").first).to_contain_text("agent")
+                started = time.perf_counter()
+                page.get_by_label("Search runs").fill(f'"boat {steps - 3} lies"')
+                page.wait_for_selector(".found mark.hit")
+                print(f"{'':9}a search of all runs takes {time.perf_counter() - started:.2f} s")
         print(f"{'':9}the file is {file.stat().st_size / 1e6:.1f} MB")

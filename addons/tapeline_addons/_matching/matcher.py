@@ -42,7 +42,7 @@ from .pairings import Pairings
 from .pools import Pools
 from .prompts import Prompts
 from .replies import REPLY_HEADERS, Replies
-from .roles import Role, Roles, is_token_exchange, start_up_reads
+from .roles import Role, is_token_exchange, roles_for, start_up_reads
 from .slots import Keyed, Slotter
 from .statements import ANYONE, Entry, Places, caller_of, poll_roles
 
@@ -76,9 +76,7 @@ class Matcher:
     ) -> None:
         """Unless it `drives`, a service's inbound steps are left out: someone else will call it."""
         self.run = run
-        profiles = profiles_of(run)
-        cached = [endpoint for one in profiles for endpoint in one.cached]
-        self.roles = Roles(settings.match, settings.seal.allow_ports, cached)
+        self.roles = roles_for(run, settings)
         secrets = secrets or Secrets()
         self._masks = Masks(run, settings.mask, secrets)
         #: How often each leniency has been used, and the first places of those that a user should look at.
@@ -87,7 +85,7 @@ class Matcher:
         self.uncompared_objects: list[int] = []
         self._headers = KeyHeaders(run, settings.match.headers)
         tokens = [SlotRule(pattern=TOKEN.pattern)] if self._masks.tokens_are_slots else []
-        built_in = [rule for one in profiles for rule in one.slots]
+        built_in = [rule for one in profiles_of(run) for rule in one.slots]
         self._slotter = Slotter((*tokens, *settings.match.slots), self._headers.of, built_in)
         self.allowances = allowances = Allowances(run, self.leniencies)
         self.likeness = Likeness(

@@ -8,10 +8,11 @@ from functools import lru_cache
 from tapeline_store._events import Headers, header
 from tapeline_store._run import Run, Step
 
+from .._profiles.agents import profiles_of
 from .._profiles.builtin import BACKGROUND, CACHED_DOWNLOADS, HEALTH_AGENT, HEALTH_PATH, OTLP
 from .._protocols import databases
 from .._protocols.endpoints import Endpoints, Target, is_loopback
-from .._settings import MatchSettings
+from .._settings import MatchSettings, Settings
 
 #: In a form or at the top of a JSON body: OAuth's own grants, and the variants that providers have added.
 _GRANT = re.compile(
@@ -106,6 +107,21 @@ class Roles:
             or step.end.how == "failed"
             or self._endpoints[0][1].match(request.method, target)
         )
+
+
+def roles_for(run: Run, settings: Settings) -> Roles:
+    cached = [endpoint for one in profiles_of(run) for endpoint in one.cached]
+    return Roles(settings.match, settings.seal.allow_ports, cached)
+
+
+def background_steps(run: Run, settings: Settings) -> set[int]:
+    """What a reader seldom wants: telemetry, health checks, and what a client fetches for its own cache."""
+    roles = roles_for(run, settings)
+    return {
+        step.seq
+        for step in run.steps
+        if roles.is_background(run, step) or roles.is_cached(step.request.method, step.request.url)
+    }
 
 
 def is_token_exchange(run: Run, step: Step, body: bytes) -> bool:

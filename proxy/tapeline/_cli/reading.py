@@ -133,15 +133,14 @@ def runs(remote: str | None, grep: str | None, as_json: bool, **filters: Any) ->
 @store_option
 def show(reference: str, seq: int | None, raw: bool, every: bool, as_json: bool) -> None:
     """Show a run as a timeline, or one step as a conversation."""
-    from tapeline_addons._matching.roles import Roles
+    from tapeline_addons._matching.roles import background_steps
 
     from . import views
     from .changes import describe_changes, summary_of
     from .transcript import print_conversation
 
     run = project().load_run(reference)
-    calls, roles = explained(run), Roles(project().load_settings().match)
-    background = {step.seq for step in run.steps if roles.is_background(run, step)}
+    calls, background = explained(run), background_steps(run, project().load_settings())
     if seq is None and as_json:
         steps = [
             {**views.call_fields(run, call), "background": call.envelope.step in background}

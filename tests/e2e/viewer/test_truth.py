@@ -156,7 +156,7 @@ def test_a_service_shows_its_conversations_callers_and_rows(tapeline, page):
     with viewer(tapeline, ROOT / "examples/tapes/refund.tape") as url:
         page.goto(url)
         expect(page.locator(".step h2")).to_contain_text("caller")
-        expect(page.locator(".message h3")).to_have_text(["The caller's request", "The service's reply"])
+        expect(page.locator(".turn")).to_have_text([re.compile("^requestPOST"), re.compile("^reply")])
         page.get_by_role("option", name="SELECT customer").click()
         expect(page.locator(".result-rows th")).to_have_text(["customer", "item", "euros"])
         expect(page.locator(".result-rows tbody tr")).to_have_count(1)

@@ -15,9 +15,8 @@ from tapeline_store._run import Run, Step
 
 from ..._matching.document import canonical
 from ..._matching.replies import without_ids
-from ..._matching.roles import Role, Roles, is_token_exchange, start_up_reads
+from ..._matching.roles import Role, is_token_exchange, roles_for, start_up_reads
 from ..._matching.slots import Keyed, Slotter
-from ..._profiles.agents import profiles_of
 from ..._protocols import databases
 from ..._protocols.call import Call
 from ..._settings import Settings
@@ -62,8 +61,7 @@ class Compared:
 
 def foreground(run: Run, calls: Sequence[Explained], settings: Settings, slotter: Slotter) -> list[Compared]:
     """Telemetry differs in every run, and is no difference. Nor is how often a client logs in, or polls."""
-    cached = [endpoint for one in profiles_of(run) for endpoint in one.cached]
-    roles = Roles(settings.match, settings.seal.allow_ports, cached)
+    roles = roles_for(run, settings)
     kept, settings_made, start_up = [], set(), start_up_reads(run, roles)
     answers = {seq: some for step in run.steps for seq, some in message_answers(run, step).items()}
     for call in calls:

@@ -1,9 +1,11 @@
-"""One call as people read it: a model's turns with all their parts, or a statement with its rows."""
+"""One call as people read it: a model's turns and their parts, a statement's rows, or a caller's turn."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import accumulate, islice
 from typing import Any
 
+import msgspec
 from msgspec.structs import asdict
 
 from tapeline_store._run import Run
@@ -17,13 +19,15 @@ from ..calls import call_at, message_answers
 from ..envelopes import Explained
 from .replays import as_text
 
-_MOST_ROWS, _LONGEST_CELL = 200, 2000
+_MOST_ROWS, _LONGEST_CELL, _LONGEST_BODY = 200, 2000, 2**18
 #: Of base64, for one step. The newest pictures are kept.
 _MOST_SHOWN = 2**24
 
 
 def conversation(run: Run, call: Explained) -> dict[str, Any] | None:
     one = call.envelope
+    if run.by_seq[one.step].request.inbound:
+        return _with_a_caller(run, call)
     if not (call.reading or one.tool):
         return None
     read = call_at(run, one.step, one.seq)
@@ -47,6 +51,25 @@ def conversation(run: Run, call: Explained) -> dict[str, Any] | None:
         "turns": list(map(blocks.turn, reversed(whole.turns)))[::-1],
         "known": len(whole.turns) - len(call.new_turns),
     }
+
+
+def _with_a_caller(run: Run, call: Explained) -> dict[str, Any] | None:
+    step = run.by_seq[call.envelope.step]
+    if step.is_duplex or step.size > _LONGEST_BODY:
+        return None
+    bodies = run.body(step.request.body), run.body(step.end.body)
+    if any(b"\0" in body or len(body) > _LONGEST_BODY for body in bodies):
+        return None
+    asked, reply = (_indented(body).decode(errors="backslashreplace") for body in bodies)
+    turn = _Blocks([None]).turn
+    request = Turn("request", f"{call.request}\n{asked}".strip())
+    return {"turns": [turn(request)], "known": 0, "answer": turn(Turn("reply", reply))}
+
+
+def _indented(body: bytes) -> bytes:
+    with suppress(msgspec.DecodeError, RecursionError):
+        return msgspec.json.format(body)
+    return body
 
 
 class _Blocks:

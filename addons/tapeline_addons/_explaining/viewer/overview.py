@@ -11,7 +11,7 @@ from tapeline_store._run import Run, RunInfo, Step
 from ..._conversations import text
 from ..._masking.runs import masked_in
 from ..._masking.tokens import RESERVED
-from ..._matching.roles import Roles
+from ..._matching.roles import background_steps
 from ..._protocols import databases, local
 from ..._protocols.endpoints import Target
 from ..._providers.endings import ending
@@ -33,14 +33,9 @@ class Viewed:
         self.run, self.settings = run, settings
         self.calls = {call.envelope.seq: call for call in explain(run, settings.agents)}
         self.summary = summarize(list(self.calls.values()))
-        roles = Roles(settings.match, settings.seal.allow_ports)
-        #: Steps that a reader seldom wants: telemetry, health checks, and a database client's logins.
-        self.background = {
-            step.seq
-            for step in run.steps
-            if roles.is_background(run, step)
-            or databases.upkeep_of(run, step)
-            or databases.is_last_wait(step)
+        #: With a database client's logins, which `show` lists.
+        self.background = background_steps(run, settings) | {
+            step.seq for step in run.steps if databases.upkeep_of(run, step) or databases.is_last_wait(step)
         }
 
     @cached_property
@@ -113,6 +108,7 @@ def _row(viewed: Viewed, call: Explained, heard: int | None) -> dict[str, Any]:
         "status": viewed.status(call),
         "ending": ending(run, step),
         "outcome": call.outcome,
+        "empty": bool(one.model and call.outcome == "ok" and not (one.decision or call.new_turns)),
         "error": one.error and one.error[:_LONGEST_SUMMARY],
         "toolErrors": sum(turn.failed for turn in call.new_turns),
         "background": one.seq in viewed.background,
@@ -136,7 +132,8 @@ def _summary(run: Run, step: Step, call: Explained, kind: str) -> str:
             else f"WebSocket: {target.host}{target.path}"
         )
     if kind == "inbound":
-        said = next((leaf.text for leaf in text.asked(run, step) if " " in leaf.text), "")
+        sent = [leaf.text for leaf in text.asked(run, step)]
+        said = next((one for one in sent if " " in one), sent[0] if sent and step.request.body else "")
         return f"{step.request.method} {target.path}" + f": {said}" * bool(said)
     if call.outcome == "waiting" or (one.tool and call.outcome != "failed"):
         return call.summary
@@ -147,5 +144,5 @@ def _summary(run: Run, step: Step, call: Explained, kind: str) -> str:
     if one.model and one.decision:
         return str(msgspec.structs.replace(one.decision, stop=None))
     return call.question or (
-        "no answer" if one.model and call.outcome == "ok" else call.request.replace(" https://", " ")
+        "(an empty answer)" if one.model and call.outcome == "ok" else call.request.replace(" https://", " ")
     )

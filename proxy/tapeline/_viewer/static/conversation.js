@@ -12,6 +12,8 @@ const UNFINISHED = {
   abandoned: "unfinished",
   failed: "unfinished",
 };
+const ANSWERS = { model_call: "answer", inbound: "reply" };
+const AS_CODE = ["tool", "result", "statement", "request", "reply"];
 /** A longer system prompt would push the turns out of sight. */
 const LONGEST_OPEN_PROMPT = 1200;
 
@@ -38,8 +40,7 @@ export function conversationOf({ conversation }, call) {
     turns.slice(known).map((one) => turnOf(one, known > 0 && "new")),
     table
       ? rowsOf(table)
-      : isAnswered &&
-        turnOf({ ...answer, role: call.type === "model_call" ? "answer" : "result", mark }, "answer"),
+      : isAnswered && turnOf({ ...answer, role: ANSWERS[call.kind] ?? "result", mark }, "answer"),
     params && foldedJson("parameters", "Parameters", params),
   ];
 }
@@ -67,7 +68,7 @@ function blockOf({ kind, type, hash, text, source }) {
 function turnOf({ role, speaker, blocks, calls, answers, failed, mark }, kind) {
   return h(
     "section.turn",
-    { class: [kind, failed && "failed", role === "statement" && "code"] },
+    { class: [kind, failed && "failed"] },
     h(
       "h4",
       null,
@@ -78,7 +79,7 @@ function turnOf({ role, speaker, blocks, calls, answers, failed, mark }, kind) {
       failed && badge("error", "bad"),
       mark && badge(mark, "warn"),
     ),
-    h("div", { class: ["tool", "result"].includes(role) && "code" }, blocks.map(blockOf)),
+    h("div", { class: AS_CODE.includes(role) && "code" }, blocks.map(blockOf)),
     calls.map((call) =>
       h(
         "div.tool-call",

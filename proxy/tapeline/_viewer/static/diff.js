@@ -35,7 +35,7 @@ export async function diffPage(root, { parts }, signal) {
       views[0].run.label === views[1].run.label && h("code.quiet", null, view.run.id.slice(0, 8)),
     );
     const title = h("div.title", null, name, factsOf(view));
-    const top = h("section.side", null, title, replayBanner(view.run.id, view.report), timeline.element);
+    const top = h("section.side", null, title, timeline.element, replayBanner(view.run.id, view.report));
     return { view, timeline, panel, top };
   });
   const list = new DifferenceList(differences, choose);

@@ -44,7 +44,7 @@ export class StepFilters {
     const options = conversations.map(({ seq, text }) =>
       h("option", { value: seq }, `${seq}: ${text.slice(0, 60)}`),
     );
-    fill(this.menu, h("option", { value: "" }, `All ${number(options.length)} conversations`), options);
+    fill(this.menu, h("option", { value: "" }, "All callers"), options);
     this.menu.value = conversations.some(({ seq }) => String(seq) === chosen) ? chosen : "";
     this.menu.hidden = options.length < 2;
     const background = calls.filter((call) => call.background).length;

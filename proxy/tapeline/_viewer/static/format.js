@@ -2,7 +2,7 @@ import { badge } from "./dom.js";
 
 const COLOURS = 8;
 const ORDINALS = new Intl.PluralRules("en", { type: "ordinal" });
-const MOMENTS = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "short" });
+const MOMENT = { month: "short", day: "numeric", hour: "numeric", minute: "2-digit" };
 
 export const number = new Intl.NumberFormat("en").format;
 export const count = (value, noun) => `${number(value)} ${noun}${value === 1 ? "" : "s"}`;
@@ -18,7 +18,9 @@ export function seconds(value) {
 }
 
 export function moment(text) {
-  return MOMENTS.format(new Date(text));
+  const date = new Date(text);
+  const year = date.getFullYear() === new Date().getFullYear() ? undefined : "numeric";
+  return date.toLocaleString(undefined, { ...MOMENT, year });
 }
 
 export function ordinal(value) {

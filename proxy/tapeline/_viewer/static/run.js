@@ -124,7 +124,9 @@ export async function runPage(root, { parts, query }, signal) {
     drawCalls();
     if (!isFirst) return;
     timeline.scale(by);
-    const opening = list.calls.find((call) => ["inbound", "model_call"].includes(call.kind)) ?? list.calls[0];
+    const opening =
+      list.calls.find((call) => ["inbound", "model_call"].includes(call.kind) && !call.empty) ??
+      list.calls[0];
     choose(selected || (opening ?? view.calls[0]).seq);
   }
 

@@ -18,6 +18,7 @@ const COLUMNS = [
   "Duration",
   "Last replay",
 ];
+const NO_AGENTS = ["program", "caller"];
 const FIGURES = ["Steps", "Failed", "Tokens", "Duration"];
 
 /** A run that `search` found by its steps opens with that search. */
@@ -60,7 +61,7 @@ function runRow(run, search, picked, pick) {
     h("td", null, box),
     h("td.name", null, name),
     h("td", null, moment(run.started)),
-    someNames(run.agents),
+    someNames(run.agents.toSorted((a, b) => NO_AGENTS.includes(a) - NO_AGENTS.includes(b))),
     someNames(run.models),
     h("td.figure", null, number(run.steps)),
     h(

@@ -4,7 +4,7 @@ import { conversationOf } from "./conversation.js";
 import { divergencesAt } from "./divergence.js";
 import { badge, emptyState, fill, h, switcher } from "./dom.js";
 import { colourOf, number, ordinal, seconds, tokensOf } from "./format.js";
-import { marked } from "./marks.js";
+import { holdsHit, marked } from "./marks.js";
 import { missedCall } from "./missed.js";
 import { isPending, outcomeNotice } from "./outcome.js";
 import { chunksOf, headersOf, messageOf } from "./raw.js";
@@ -19,7 +19,7 @@ const EVIDENCE = {
   timing: ["timing only", "It only came after this answer"],
 };
 
-const READABLE = { model_call: "Conversation", statement: "Statement" };
+const READABLE = { model_call: "Conversation", statement: "Statement", inbound: "Turn" };
 
 export class StepPanel {
   #loading;
@@ -82,7 +82,8 @@ export class StepPanel {
       envelope: ["Envelope", () => h("pre.body", null, marked(step.envelope))],
     };
     const usual = step.conversation ? "conversation" : call.kind === "connection" ? "chunks" : "raw";
-    const isOnlyRaw = ["header", "address", "response"].includes(field) && call.kind !== "statement";
+    const isOnlyRaw =
+      ["header", "address", "response"].includes(field) && !["statement", "inbound"].includes(call.kind);
     const first = Object.hasOwn(tabs, this.tab ?? "") ? this.tab : isOnlyRaw ? "raw" : usual;
     const turn = (name) => {
       this.tab = name === usual ? null : name;
@@ -123,7 +124,7 @@ export class StepPanel {
       !isPending(call) && seconds(call.end - call.start),
       call.heard && `delivered ${ordinal(call.heard)}`,
       usage && tokensOf(usage),
-      conversation?.responseId,
+      holdsHit(conversation?.responseId) && conversation.responseId,
     ];
     return h(
       "header",

@@ -228,25 +228,38 @@ export class Timeline {
   }
 
   #arrows(place, ends, weight) {
-    const [start, end] = ends(place);
+    const [to, end] = ends(place);
     return place.call.inbound.slice(-20).map((seq) => {
       const source = this.#layout.places.get(seq);
       if (!source) return null;
-      const from = ends(source)[1] + BAR / 2;
-      if (!weight && from < 0) return null;
-      // A message on a bus comes to a call that was already waiting for it, so its arrow leads to the end.
+      // A message is on the bus as soon as it is sent, and comes to a call that may have been waiting for it.
       const isBus = place.call.bus.includes(seq);
-      const to = isBus && from > start ? end - BAR / 2 : start;
+      const from = isBus ? ends(source)[0] : ends(source)[1] + BAR / 2;
+      if (!weight && from < 0) return null;
+      if (isBus) return busArrow([from + 4, source.y], [end, place.y], weight);
       const reach = Math.min(Math.max((to - from) / 2, 18), 60);
       const path = `M${from} ${source.y}C${from + reach} ${source.y} ${to - 6 - reach} ${place.y} ${to - 6} ${place.y}`;
       return svg(
         "g",
-        { class: ["arrow", weight, isBus && "bus"] },
+        { class: ["arrow", weight] },
         svg("path", { d: path }),
         svg("path", { class: "head", d: `M${to - 1} ${place.y}l-7 -4v8z` }),
       );
     });
   }
+}
+
+/** From the edge of the sender's bar to the edge of the hearer's. */
+function busArrow([x1, y1], [x2, y2], weight) {
+  const [leaves, down] = [y2 > y1 ? 1 : -1, y2 >= y1 ? 1 : -1];
+  const [start, end] = [y1 + (leaves * BAR) / 2, y2 - (down * BAR) / 2];
+  const bend = y1 === y2 ? start - 12 : (start + end) / 2;
+  return svg(
+    "g",
+    { class: ["arrow", "bus", weight] },
+    svg("path", { d: `M${x1} ${start}C${x1} ${bend} ${x2} ${bend} ${x2} ${end - 5 * down}` }),
+    svg("path", { class: "head", d: `M${x2} ${end}l-4 ${-6 * down}h8z` }),
+  );
 }
 
 function clipped(text, most) {
