@@ -2,7 +2,8 @@
 
 whole|stream PORT CALLS SIZE: the CPU time, for each call, of the process whose id comes on standard input.
 slow PORT STREAMS SIZE: the median time to the first event, with that many streams always open.
-One more argument makes it send the same JSON in other bytes.
+With `respelled` it sends the same JSON in other bytes. With `total` it prints all the CPU time that the
+process and its helpers have used since they started.
 """
 
 import asyncio
@@ -14,11 +15,13 @@ import time
 from pathlib import Path
 from urllib.parse import urlsplit
 
+import psutil
+
 from traffic import ANSWER, conversation, request
 
 kind, (port, calls, size) = sys.argv[1], map(int, sys.argv[2:5])
 start, roots = conversation(size), ssl.create_default_context(cafile=os.environ["SSL_CERT_FILE"])
-start = b" " * len(sys.argv[5:]) + start
+start = b" " * ("respelled" in sys.argv) + start
 
 
 async def connect():
@@ -55,6 +58,9 @@ async def one_by_one(pid):
     for number in range(1, calls + 1):
         await call(*connection, number)
     await asyncio.sleep(0.1)  # for what is written after the answer has gone
+    if "total" in sys.argv:
+        helpers = {one.pid for one in psutil.Process(pid).children(recursive=True)} - {os.getpid()}
+        return sum(map(cpu, (pid, *helpers)))
     return (cpu(pid) - before) / calls
 
 

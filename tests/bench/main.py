@@ -57,6 +57,14 @@ def cpu():
         row(f"replay CPU a call, {name} in other bytes", *medians(*takers))
 
 
+def whole():
+    load = ("whole", 3000, 4000)
+    for contender in (arena.tapeline, arena.mitmdump):
+        contender("record", load)
+    takers = (partial(contender, "replay", load, "total") for contender in (arena.tapeline, arena.mitmdump))
+    row("a whole replay's CPU, 3,000 calls of 4 kB", *medians(*takers))
+
+
 def streams():
     load = ("slow", 200, 4000)
     takers = (
@@ -145,7 +153,7 @@ def conversations():
 
 PARTS = {
     part.__name__: part
-    for part in (cpu, streams, start, size, scale, masking, workspace, databases, conversations)
+    for part in (cpu, whole, streams, start, size, scale, masking, workspace, databases, conversations)
 }
 parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
 parser.add_argument("parts", nargs="*", help=", ".join(PARTS))

@@ -65,10 +65,10 @@ class Arena:
     def direct(self, load):
         return self._figure(self.client(load), self.floor.pid, {})
 
-    def tapeline(self, mode, load, *respelled):
+    def tapeline(self, mode, load, *flags):
         name = "-".join(map(str, load))
         words = ["record", "--name", name] if mode == "record" else ["replay", name]
-        with running([TAPELINE, *words, "--", *self.client(load), *respelled], **self.options) as process:
+        with running([TAPELINE, *words, "--", *self.client(load), *flags], **self.options) as process:
             output = process.communicate(f"{process.pid}\n")[0]
             assert process.returncode == 0
         return float(output)
@@ -89,9 +89,9 @@ class Arena:
             yield process, port
         shutil.rmtree(self.folder / "served")
 
-    def mitmdump(self, mode, load):
+    def mitmdump(self, mode, load, *flags):
         with self._mitmdump(mode, "-".join(map(str, load))) as (process, variables):
-            return self._figure(self.client(load), process.pid, variables)
+            return self._figure([*self.client(load), *flags], process.pid, variables)
 
     def first_answer(self, contender, mode):
         """Milliseconds from the start to curl's first answer, and the megabytes resident then."""

@@ -34,15 +34,15 @@ class KeyHeaders:
         names = self._by_server.get(Target.of(url)[:2], self._everywhere)
         return names if self._kept is None else names & self._kept
 
-    def others_changed(self, step: Step, live: Headers) -> list[str]:
+    def others_changed(self, url: str, recorded: Headers, live: Headers) -> list[str]:
         """The headers outside the key in which a matching request differs from its step."""
-        odd = {name.lower() for name, _ in set(step.request.headers) ^ set(live)} - self.of(step.request.url)
+        odd = {name.lower() for name, _ in set(recorded) ^ set(live)} - self.of(url)
         return [
             name
             for name in sorted(odd)
             if not INCIDENTAL_HEADER.fullmatch(name)
             and (self._kept is None or name in self._kept or name in KEY_HEADERS)
-            and _plain(header(step.request.headers, name)) != _plain(header(live, name))
+            and _plain(header(recorded, name)) != _plain(header(live, name))
         ]
 
 

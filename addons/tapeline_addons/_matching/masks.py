@@ -5,12 +5,13 @@ import secrets
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any
 
 import msgspec
 from msgspec.structs import replace
 
+from tapeline_store._events import Headers, without
 from tapeline_store._run import Run
 
 from .._masking.masker import Masker
@@ -55,6 +56,7 @@ class Masks:
         masker = partial(Masker, settings, key, variables=known.variables, scheme=run.info.mask_scheme)
         self._live = masker(first_number=_FIRST_LIVE_CREDENTIAL, keeper=self._keep)
         self._stored = masker(first_number=2 * _FIRST_LIVE_CREDENTIAL)
+        self._heads = lru_cache(256)(self._mask_head)
         self._remasked: dict[int, Call | None] = {}
         self.names = self._live.rules.names
         self._hidden: dict[str, str] = {}
@@ -68,6 +70,18 @@ class Masks:
     def live(self, call: Call) -> Call:
         with self._live.counting(Counter()):
             return self._live.call(call)
+
+    def head(self, call: Call) -> Call:
+        """A live request less its body and its length. A client sends the same head again and again."""
+        return self._heads(
+            call.method, call.url, without(call.headers, "content-length"), self._live.rules.version
+        )
+
+    def is_plain(self, value: str) -> bool:
+        return self._live.text(value) == value
+
+    def _mask_head(self, method: str, url: str, headers: Headers, _version: object) -> Call:
+        return self.live(Call(method, url, headers))
 
     def changes(self, live: Changes) -> Changes:
         return masked_changes(live, self._live)

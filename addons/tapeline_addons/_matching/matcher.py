@@ -4,21 +4,22 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from itertools import chain, takewhile
 from math import inf
 from operator import itemgetter
 
 from msgspec.structs import replace
 
-from tapeline_store._events import Message, header
+from tapeline_store._events import Headers, Message, header, without
 from tapeline_store._run import Run, Step
 
 from .._masking.rules import DROPPED
-from .._masking.runs import count_credentials
+from .._masking.runs import count_credentials, count_tokens, masked_counts
 from .._masking.tokens import CREDENTIAL, PLACEHOLDER, TOKEN
 from .._profiles import libraries
 from .._profiles.agents import profiles_of
+from .._profiles.builtin import PRESETS
 from .._protocols.call import Call
 from .._protocols.databases import is_statement
 from .._report.divergence import Divergence
@@ -46,6 +47,7 @@ from .roles import Role, is_token_exchange, roles_for, start_up_reads
 from .slots import Keyed, Slotter
 from .statements import ANYONE, Entry, Places, caller_of, poll_roles
 
+_UUID = re.compile(PRESETS["uuid"].pattern)
 _NUMBERED = re.compile(rf"{CREDENTIAL}-\d+")
 
 
@@ -107,6 +109,8 @@ class Matcher:
         self.twins: tuple[int, int] | None = None
         #: The keys of the recorded requests, by all that a key is made from.
         self._spelled: dict[object, Keyed] = {}
+        self._may_skip_masking = not count_tokens(masked_counts(run))
+        self._header_changes = lru_cache(256)(self._changes_in_headers)
         self.steps: dict[int, Recorded] = {}
         start_up = start_up_reads(run, self.roles)
         roles = {step.seq: self.roles.of_step(run, step) for step in run.steps}
@@ -133,6 +137,7 @@ class Matcher:
         for step in run.steps:
             if (role := roles[step.seq]) is not Role.BACKGROUND:
                 call = self._stored(step)
+                self._may_skip_masking &= CREDENTIAL.encode() not in call.body
                 role = Role.OPTIONAL if step.seq in start_up else role
                 if is_token_exchange(run, step, call.body):
                     role = Role.OPTIONAL
@@ -243,9 +248,10 @@ class Matcher:
 
     def match(self, call: Call, connection: int = 0) -> Match | Divergence:
         # A body with the very bytes that were recorded has nothing to mask, and its key is known.
-        raw, bare, request, trial = call, self._masks.live(replace(call, body=b"")), None, None
-        if keyed := self._spelled.get(self._slotter.spelling(bare, call.body)):
-            live = Live(raw, call := replace(bare, body=call.body), self._slotter)
+        raw, request, trial = call, None, None
+        plain = replace(self._masks.head(call), body=call.body, opaque=call.opaque)
+        if keyed := self._spelled.get(self._slotter.spelling(plain, call.body)) or self._key_unmasked(plain):
+            live = Live(raw, call := plain, self._slotter)
         else:
             live = Live(raw, call := self._masks.live(call), self._slotter)
             request, keyed, trial = self._key(live)
@@ -359,19 +365,34 @@ class Matcher:
                 del self._uncommitted[match.likeness]
 
     def _compare_headers(self, step: Step, call: Call) -> None:
-        if step.request.headers != call.headers:
-            self.leniencies["credential"] += self._pairings.credentials.learn(
-                step.request.headers, call.headers
-            )
-            changed = self._headers.others_changed(step, call.headers)
+        recorded, live = (without(side.headers, "content-length") for side in (step.request, call))
+        if recorded != live:
+            credentials, changed = self._header_changes(step.request.url, recorded, live)
+            self.leniencies["credential"] += credentials
             self.leniencies["header"] += len(changed)
             self.changed_headers.update(dict.fromkeys(changed))
+
+    def _changes_in_headers(self, url: str, recorded: Headers, live: Headers) -> tuple[int, list[str]]:
+        return self._pairings.credentials.learn(recorded, live), self._headers.others_changed(
+            url, recorded, live
+        )
 
     def _fits(self, recorded: Recorded, call: Call, keyed: Keyed) -> bool:
         """Whether a recorded step can answer a call, given that their keys are equal."""
         return not self._pairings.conflict(recorded.keyed, keyed) and is_acceptable(
             recorded.step, call.headers
         )
+
+    def _key_unmasked(self, call: Call) -> Keyed | None:
+        """A body that says what a recorded one does has nothing to mask, unless that is in a slot."""
+        if not self._may_skip_masking:
+            return None
+        keyed = self._slotter.key(call)
+        # A program whose requests need more than this would otherwise have each of them read twice.
+        self._may_skip_masking = keyed.key in self._all and all(
+            _UUID.fullmatch(one.value) and self._masks.is_plain(one.value) for one in keyed.slots
+        )
+        return keyed if self._may_skip_masking else None
 
     def _key(self, live: Live) -> Respelled:
         """The request in canonical form, and its key: a recorded one, if it can be respelled as that."""
@@ -522,7 +543,7 @@ def _caller(call: Call) -> str:
     if is_statement(call.url):
         return caller_of(call.headers)
     body = call.body.decode("latin-1") if CREDENTIAL.encode() in call.body else ""
-    text = " ".join([call.url, *(value for _, value in call.headers), body])
+    text = " ".join([call.url, *(value for _, value in call.headers if CREDENTIAL in value), body])
     return " ".join([*sorted(set(_NUMBERED.findall(text))), header(call.headers, "mcp-session-id")])
 
 

@@ -130,7 +130,7 @@ def is_token_exchange(run: Run, step: Step, body: bytes) -> bool:
     So does an AWS client that assumes a role.
     """
     is_small = step.size < _LONGEST_EXCHANGE
-    if is_small and len(body) < _LONGEST_EXCHANGE and _ASSUME_ROLE.search(body):
+    if is_small and len(body) < _LONGEST_EXCHANGE and b"AssumeRole" in body and _ASSUME_ROLE.search(body):
         return b"<Credentials>" in run.body(step.end.body)
     return (
         is_small
@@ -140,7 +140,8 @@ def is_token_exchange(run: Run, step: Step, body: bytes) -> bool:
 
 
 def asks_for_token(method: str, body: bytes) -> bool:
-    return method == "POST" and len(body) < _LONGEST_EXCHANGE and bool(_GRANT.search(body))
+    may_be_one = method == "POST" and len(body) < _LONGEST_EXCHANGE and b"grant_type" in body
+    return may_be_one and bool(_GRANT.search(body))
 
 
 def start_up_reads(run: Run, roles: Roles) -> set[int]:

@@ -6,6 +6,7 @@ from tapeline_store._events import header
 from tapeline_store._run import Run
 
 from .._settings import SlotRule
+from .rules import BuiltInRule
 
 
 class Profile(NamedTuple):
@@ -23,7 +24,7 @@ class Profile(NamedTuple):
 
 
 def _ignored(endpoint: str, path: str, pattern: str = "") -> SlotRule:
-    return SlotRule(endpoint=endpoint, path=path, pattern=pattern, scope="ignored")
+    return BuiltInRule(endpoint=endpoint, path=path, pattern=pattern, scope="ignored")
 
 
 _MESSAGES, _RESPONSES = "*/*v1/messages*", "*/*responses*"
@@ -39,7 +40,7 @@ PROFILES = (
             _ignored(_MESSAGES, "$.system", _KERNEL),
             _ignored(_MESSAGES, "$.messages[?@.role == 'system']", _KERNEL),
             _ignored("api.anthropic.com/api/eval/*", "$.attributes"),
-            SlotRule(endpoint="GET api.anthropic.com/api/*", header="if-none-match", scope="ignored"),
+            BuiltInRule(endpoint="GET api.anthropic.com/api/*", header="if-none-match", scope="ignored"),
         ),
         cached=("GET api.anthropic.com/api/*", "POST api.anthropic.com/api/eval/*"),
         telemetry=(

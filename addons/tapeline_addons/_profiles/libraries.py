@@ -10,6 +10,7 @@ from .._protocols.call import Call
 from .._protocols.databases import is_statement
 from .._protocols.statements import TRANSACTION
 from .._settings import Scope, SlotRule
+from .rules import BuiltInRule
 
 
 class Habit(NamedTuple):
@@ -25,7 +26,7 @@ class Habit(NamedTuple):
 
 
 def _in(column: str, pattern: str, scope: Scope = "ignored") -> SlotRule:
-    return SlotRule(path=f"$.parameters[*].{column}", pattern=pattern, scope=scope)
+    return BuiltInRule(path=f"$.parameters[*].{column}", pattern=pattern, scope=scope)
 
 
 _UUID = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"

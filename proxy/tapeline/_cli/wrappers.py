@@ -1,5 +1,6 @@
 """`record` and `replay`."""
 
+import gc
 import math
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -296,6 +297,8 @@ def replay(
 
     Exits with the program's code, or with 65 if it diverged from the run.
     """
+    # Modules, a run and its keys are many objects and no garbage. Looking for it takes a tenth of the start.
+    gc.disable()
     from tapeline_addons._matching.matcher import Matcher
     from tapeline_store._files import check_writable, write_file
 
@@ -316,8 +319,11 @@ def replay(
     options = ReplayOptions(
         seal, port, for_parent, refusals="end" if fail_fast else "announce", files=files, forwards=forwards
     )
+    matcher = Matcher(run, settings, secrets, drives=not for_parent)
+    gc.freeze()
+    gc.enable()
     outcome = replay(
-        Matcher(run, settings, secrets, drives=not for_parent),
+        matcher,
         settings,
         command,
         options,

@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from math import inf
 from time import monotonic
+from typing import TYPE_CHECKING
 
 from tapeline_addons._matching import misses
 from tapeline_addons._order.calibrated import Plan
@@ -13,10 +14,12 @@ from tapeline_addons._order.plan import Cue, whole
 from tapeline_addons._protocols import databases
 from tapeline_addons._report.divergence import Divergence
 
-from .driver import Driver
 from .patience import INTERVAL
 from .playing import Playing
 from .session import Session
+
+if TYPE_CHECKING:
+    from .driver import Driver
 
 #: Seconds of computing or sleep that a program is given to ask for the answer that should go first.
 _TIME_TO_ASK = 3.0
@@ -28,7 +31,7 @@ class ChosenOrder:
     expects_divergence = True
 
     def __init__(
-        self, session: Session, plan: Plan, order: Sequence[int], driver: Driver | None = None
+        self, session: Session, plan: Plan, order: Sequence[int], driver: "Driver | None" = None
     ) -> None:
         """`order` is `plan.answers`, in any order. A service has a `driver`."""
         self.chooser = Chooser(plan.units, order)
@@ -178,7 +181,7 @@ class ChosenOrder:
         if playing.over:
             self.finish(playing)
 
-    def _go_on_without_reply(self, driver: Driver) -> None:
+    def _go_on_without_reply(self, driver: "Driver") -> None:
         session = self._session
         if not (self._unheard and driver.capture):
             session.verdict.note("the service never gave a reply that it had when recorded")

@@ -33,7 +33,6 @@ from .._program.unix_sockets import UnixSockets
 from .._terminal import Warnings
 from .breakpoints import Breakpoints
 from .conductor import Conductor
-from .driver import Driver
 from .patience import Patience
 from .recorded_order import RecordedOrder
 from .refusals import Refusals
@@ -167,9 +166,11 @@ class ReplayedProgram:
             matcher, stage.watch, patience, (lambda *_: None) if self._expects_divergence else refusals
         )
         self.session.judges_shutdown = settings.inbound.shutdown == "judge"
-        self.driver = (
-            Driver(self.session, _Service(stage), options.lingers) if matcher.replies.steps else None
-        )
+        self.driver = None
+        if matcher.replies.steps:
+            from .driver import Driver
+
+            self.driver = Driver(self.session, _Service(stage), options.lingers)
         if not options.for_parent:
             self._check_seal()
 

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from time import monotonic
+from typing import TYPE_CHECKING
 
 from tapeline_addons._order import stalls
 from tapeline_addons._order.calibrated import Plan
@@ -13,10 +14,12 @@ from tapeline_addons._protocols.local import HOST
 from tapeline_addons._providers.endings import ending
 
 from .._program.settling.watch import Timing
-from .driver import Driver
 from .patience import INTERVAL
 from .playing import Playing
 from .session import Session
+
+if TYPE_CHECKING:
+    from .driver import Driver
 
 #: Seconds past its recorded time that a hang-up is waited for, while other answers are held behind it.
 _HANG_UP_GRACE = 1.0
@@ -38,7 +41,7 @@ class RecordedOrder:
         session: Session,
         plan: Plan,
         pause: Callable[[Delivery], Awaitable[None]] | None = None,
-        driver: Driver | None = None,
+        driver: "Driver | None" = None,
     ) -> None:
         """`pause` is awaited before each delivery. A service has a `driver`."""
         self._driver = driver

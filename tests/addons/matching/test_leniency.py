@@ -9,6 +9,7 @@ from typing import get_args
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import asdict
 
 from support.matching import matcher, matches, replayed, served, settings
 from support.runs import JSON, URL, Builder, call
@@ -19,8 +20,10 @@ from tapeline_addons._masking.values import looks_random
 from tapeline_addons._matching.masks import Secrets
 from tapeline_addons._matching.matcher import Matcher
 from tapeline_addons._matching.roles import Role
+from tapeline_addons._profiles.agents import PROFILES
+from tapeline_addons._profiles.libraries import HABITS
 from tapeline_addons._report.leniency import Leniency, in_words
-from tapeline_addons._settings import MaskSettings
+from tapeline_addons._settings import MaskSettings, SlotRule
 
 A, B = "0b6f6c1e-5f0a-4c57-9d3e-2a61c7e4b980", "7d2c9a44-18be-4e0f-a6c3-95f0d1b27e63"
 KEY, OTHER_KEY, THIRD_KEY = "Zq4vKx9WmTb2NcRd7Yh", "Lp8QsEf3GjHu6Wn1BxTc", "Vr5MkDy2PaXe9Sg4JnQw"
@@ -384,3 +387,17 @@ def test_a_masked_date_is_verified_under_its_runs_scheme(scheme):
 
     assert (is_served("1954-02-08"), is_served("1954-02-09")) == (True, False)
     assert is_served("1954-09-19") == (scheme == 1)  # these two share a token under scheme 1
+
+
+@pytest.mark.parametrize("secret", [KEY, B])
+def test_a_secret_in_a_slot_is_masked_though_the_rest_needs_no_masking(secret):
+    builder = Builder().step(call({"id": A, "n": 1}), b"1").step(call({"id": A, "n": 2}), b"2")
+    found = matcher(builder, '[[match.slots]]\npath = "$.id"', Secrets(variables={"SHOP_API_KEY": secret}))
+    report = replayed(found, call({"id": secret, "n": 1}), call({"id": "another", "n": 2}))
+    assert report.divergences
+    assert secret not in repr(report)
+
+
+def test_each_built_in_rule_is_one_that_settings_could_hold():
+    rules = [rule for one in (*PROFILES, *HABITS) for rule in one.slots]
+    assert [asdict(SlotRule(**asdict(rule))) for rule in rules] == list(map(asdict, rules))
