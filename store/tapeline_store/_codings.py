@@ -21,6 +21,10 @@ class CodingError(Exception):
     """The coding is unknown, the bytes are not in it, or they decode to more than the limit."""
 
 
+class OverLimit(CodingError):
+    """The bytes decode to more than the limit."""
+
+
 def codings(headers: Headers) -> list[str]:
     """The content codings that the headers declare, in the order applied."""
     names = (name.strip().lower() for name in header(headers, "content-encoding").split(","))
@@ -44,7 +48,7 @@ class Decoder:
             for piece in _through(self._scouts, data):
                 self._given += len(piece)
                 if self._given > most:
-                    raise CodingError(f"decoded, it is {over(MAX_BODY)}")
+                    raise OverLimit(f"decoded, it is {over(MAX_BODY)}")
             return b"".join(_through(self._stages, data))
         except (zlib.error, brotli.error, zstandard.ZstdError) as error:
             raise CodingError(str(error)) from None

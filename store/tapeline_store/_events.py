@@ -47,6 +47,8 @@ class Request(_Event, frozen=True, kw_only=True, tag="request"):
     inbound: bool = False
     #: A replay need not ask for it. `extract` marks so what a conversation shares with others.
     optional: bool = False
+    #: Why the file that it was imported from does not hold its body, as in "was not saved".
+    lacks: str = ""
     masked: Masked = {}
 
     @property
@@ -100,6 +102,8 @@ class End(_Event, frozen=True, kw_only=True, tag="end"):
     #: header holds a digest of those bytes.
     wire: str = ""
     wire_sizes: tuple[Count, ...] = ()
+    #: Why the file that it was imported from does not hold the response's body.
+    lacks: str = ""
     #: What was masked in the body.
     masked: Masked = {}
 

@@ -237,6 +237,14 @@ class Step(msgspec.Struct, frozen=True):
         return self.request.seq
 
     @property
+    def lacks(self) -> str:
+        """In words, the bodies that the file which it was imported from did not hold. Mostly empty."""
+        if not (self.request.lacks or self.end.lacks):
+            return ""
+        sides = ("request", self.request.lacks), ("response", self.end.lacks)
+        return ", and ".join(f"its {side} body {why}" for side, why in sides if why)
+
+    @property
     def delivered(self) -> Head | Chunk | End:
         """The event that gave the client the last of its answer."""
         return next((chunk for chunk in reversed(self.chunks) if chunk.size), self.head or self.end)

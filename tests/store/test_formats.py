@@ -123,9 +123,6 @@ def test_a_browsers_har(tmp_path):
     run = load(tmp_path, json.dumps({"log": {"entries": entries}}))
     assert exchanges(run) == [("GET", "https://a.test/%C3%A9", b"", 200, b"\x89PNG")]
 
-    with pytest.raises(FormatError, match="without its response body"):
-        load(tmp_path, json.dumps({"log": {"entries": [entry("https://a.test/", {"size": 5})]}}))
-
 
 VCRPY = {
     "request": {"method": "POST", "uri": "https://a.test/x", "body": "ask", "headers": {"A": ["1", "2"]}},
@@ -157,7 +154,7 @@ def test_cassettes(tmp_path, interaction):
     [
         ("interactions: [", "not valid YAML"),
         ("interactions: [{request: {}}]", "malformed"),
-        ("interactions: !!python/object/apply:os.getcwd []", "not valid YAML"),
+        ("interactions: !!python/object/apply:os.getcwd []", "malformed"),
         ("interactions: " + "[" * 10000, "nest"),
         (
             "a0: &a0 [x]\n"

@@ -27,7 +27,8 @@ from tapeline_addons._protocols.call import Call
 from tapeline_addons._protocols.statements import ANSWER_HEADERS, encode_lines
 from tapeline_addons._settings import MaskSettings, Settings
 from tapeline_store._errors import FormatError
-from tapeline_store._formats import READERS, WRITERS, tape
+from tapeline_store._formats import WRITERS, imports, tape
+from tapeline_store._formats.imports.source import Source
 from tapeline_store._remote import pack
 
 from . import dialogues, providers
@@ -119,9 +120,8 @@ def use(run):
 
 def load(data):
     with suppress(FormatError):
-        text = data.decode(errors="replace")
-        if run := next(filter(None, (read(text) for read in READERS)), None):
-            use(run)
+        if imported := imports.read(Source(data.decode(errors="replace").encode())):
+            use(imported.run)
             return True
     return False
 
@@ -168,9 +168,23 @@ def cassettes(chance):
     pairs = [
         ({**asked, "uri": url, "body": json.dumps(body)}, {"status": status, **packed}),
         ({**asked, "uri": url, "parsed_body": body}, {"status": status, "parsed_body": told}),
-        ({**asked, "url": url, "body": "a=1"}, {"status": "200 OK", "code": 200, "body": "data: {}\n\n"}),
     ]
-    document = {"interactions": [{"request": one, "response": other} for one, other in pairs]}
+    go = {**asked, "url": url, "body": "a=1"}, {"status": "200 OK", "code": 200, "body": "data: {}\n\n"}
+    typed = {"status": 200, "body": {"type": "json", "content": told}}
+    ruby = {"status": status, "body": {"encoding": "UTF-8", "base64_string": "e30="}}
+
+    def listed(*pairs):
+        return [{"request": one, "response": other} for one, other in pairs]
+
+    document = chance.choice(
+        [
+            {"interactions": listed(*pairs)},
+            {"interactions": listed(go)},
+            {"interactions": listed(({**asked, "uri": url, "body": {"type": "none"}}, typed))},
+            {"http_interactions": listed((pairs[0][0], ruby))},
+            {"requests": [one for one, _ in pairs], "responses": [other for _, other in pairs]},
+        ]
+    )
     if chance.random() < 0.5:
         return load(yaml.safe_dump(retyped(chance, document)).encode())
     return load(mutated(chance, yaml.safe_dump(document).encode()))

@@ -137,6 +137,18 @@ def unrecorded(call: Call, step: Step, why: str) -> Divergence:
     )
 
 
+def beside_lacking(miss: Divergence, call: Call, unplayed: Iterable[Step]) -> Divergence:
+    """No request can match a step that was imported without its request's body, so a miss may be that one."""
+    lacking = (one for one in unplayed if one.request.lacks and one.request.method == call.method)
+    step = next((one for one in lacking if Target.of(one.request.url) == Target.of(call.url)), None)
+    if step is None:
+        return miss
+    why = f"step {step.seq}, which cannot be replayed: in the file that it was imported from, {step.lacks}"
+    if miss.step == step.seq:
+        return _miss("never_recorded", call, f"may be {why}", step=step.seq)
+    return replace(miss, message=f"{miss.message}. It may be {why}")
+
+
 def used_up(call: Call, step: Step, times: int) -> Divergence:
     message = (
         f"was recorded {'once' if times == 1 else f'{times} times'}, last as step {step.seq}, and is used up"

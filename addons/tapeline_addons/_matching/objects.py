@@ -35,7 +35,9 @@ def has_uncompared(call: Call) -> bool:
 
 
 def why_unrecorded(run: Run, step: Step) -> str:
-    """If the step's arguments could not be read, or its result could not be kept."""
+    """If an imported file lacked its body, its arguments could not be read, or its result was not kept."""
+    if step.lacks:
+        return f"in the file that it was imported from, {step.lacks}"
     if Target.of(step.request.url).host == HOST and (body := run.body(step.end.body)).startswith(_UNRECORDED):
         with suppress(ValueError):
             return str(json.loads(body)["unrecorded"])

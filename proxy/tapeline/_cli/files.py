@@ -17,16 +17,17 @@ from .explaining import explained
 @click.option("--name", help="A name for the run. Default: a tape's own, else the file's.")
 @store_option
 def import_(file: Path, name: str | None) -> None:
-    """Add a tape, a HAR file, or a vcrpy or go-vcr cassette to the store."""
+    """Add a tape, a HAR file, a cassette or a mitmproxy flow file to the store."""
     from msgspec.structs import replace
 
-    from tapeline_store._formats import load_any
+    from tapeline_store._formats import import_file
     from tapeline_store._run import check_name, new_id
 
     from .._project.keys import masked
 
     settings = project().load_settings().mask
-    run = masked(project().store_folder, load_any(file), settings)
+    run, left_out = import_file(file)
+    run = masked(project().store_folder, run, settings)
     name = check_name(name or run.info.name or Path(file.name.removesuffix(".gz")).stem[:100])
     store = project().open_store(writable=True)
     state = "cut" if run.info.state == "recording" else run.info.state
@@ -35,6 +36,12 @@ def import_(file: Path, name: str | None) -> None:
     )
     store.add(run)
     say(f"imported {count(run.info.all_steps, 'step')} as run {run.info.id[:8]} ({name})")
+    for step in run.steps:
+        if step.lacks:
+            call = f"{step.request.method} {step.request.url[:200]}"
+            say(f"replay will refuse step {step.seq}, {call}: {step.lacks}")
+    for what, why in left_out:
+        say(f"left out {what}: {why}")
 
 
 @click.command()

@@ -1,31 +1,29 @@
-"""The files that runs come from and go to. A new format is one module here and one line in a table."""
+"""The files that runs come from and go to. Other tools' recordings are read in `imports`."""
 
 import gzip
 import zlib
 from collections.abc import Callable, Iterator
-from io import BytesIO
+from contextlib import contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from .._errors import FormatError, TapelineError
-from .._files import read_file
-from .._limits import MAX_FILE, over
 from .._run import Run
 from . import har, tape
+from .unpacking import as_text, unpacked
 
+if TYPE_CHECKING:
+    from .imports.exchanges import Imported
 
-def _read_cassette(text: str) -> Run | None:
-    from . import cassette
-
-    return cassette.read(text)
-
-
-#: Tried in turn. A reader returns None for text that is not in its format.
-READERS: tuple[Callable[[str], Run | None], ...] = (tape.read, har.read, _read_cassette)
 WRITERS: dict[str, Callable[[Run], Iterator[bytes]]] = {"tape": tape.write, "har": har.write}
 
 
 def load_tape(path: Path) -> Run:
-    return _load(path, (tape.read,), "a tape; `tapeline import` reads cassettes and HAR files")
+    with _naming(path):
+        text = as_text(unpacked(path))
+        if run := tape.read(text):
+            return run
+    raise _unknown(path, text, "a tape; `tapeline import` reads cassettes and HAR files")
 
 
 def load_tape_if_readable(path: Path) -> Run | None:
@@ -44,30 +42,29 @@ def begins_as_tape(path: Path) -> bool:
         return False
 
 
+def import_file(path: Path) -> "Imported":
+    """A tape or another tool's recording as a run, with what had to be left out of it."""
+    from . import imports  # no replay needs the readers
+    from .imports.source import Source
+
+    with _naming(path):
+        source = Source.open(path)
+        if imported := imports.read(source):
+            return imported
+    raise _unknown(path, source.text, "a tape, a HAR file, a cassette or a mitmproxy flow file")
+
+
 def load_any(path: Path) -> Run:
-    return _load(path, READERS, "a tape, a HAR file, or a vcrpy or go-vcr cassette")
+    return import_file(path).run
 
 
-def _load(path: Path, readers: tuple[Callable[[str], Run | None], ...], expected: str) -> Run:
+@contextmanager
+def _naming(path: Path) -> Iterator[None]:
     try:
-        text = _text(path)
-        for read in readers:
-            if run := read(text):
-                return run
+        yield
     except FormatError as error:
         raise FormatError(f"{path}: {error}") from None
-    raise FormatError(f"{path} is not {expected}" if text.strip() else f"{path} is empty")
 
 
-def _text(path: Path) -> str:
-    data = read_file(path)
-    try:
-        if path.suffix.lower() == ".gz":
-            if gzip.GzipFile(fileobj=BytesIO(data)).seek(MAX_FILE + 1) > MAX_FILE:  # which keeps nothing
-                raise FormatError(f"unpacked, it is {over(MAX_FILE)}")
-            data = gzip.decompress(data)
-        return data.decode("utf-8-sig")
-    except (OSError, EOFError, zlib.error) as error:
-        raise FormatError(f"it cannot be unpacked: {error}") from None
-    except UnicodeDecodeError as error:
-        raise FormatError(f"it is not UTF-8 text (byte {error.start}): save it as UTF-8") from None
+def _unknown(path: Path, text: str, expected: str) -> FormatError:
+    return FormatError(f"{path} is not {expected}" if text.strip() else f"{path} is empty")
