@@ -81,6 +81,8 @@ class Matcher:
         self.roles = roles_for(run, settings)
         secrets = secrets or Secrets()
         self._masks = Masks(run, settings.mask, secrets)
+        #: It knows the secrets that the live program has sent.
+        self.masker = self._masks.masker
         #: How often each leniency has been used, and the first places of those that a user should look at.
         self.leniencies: Counter[Leniency] = Counter()
         self.changed_headers: dict[str, None] = {}
@@ -278,6 +280,7 @@ class Matcher:
             is_alike = len(keyed.rpc) == len(chosen.keyed.rpc)
             keyed = replace(chosen.keyed, rpc=keyed.rpc) if is_alike else chosen.keyed
         if isinstance(chosen, Divergence):
+            chosen = misses.beside_lacking(chosen, call, (one.step for one in self._unplayed.values()))
             return self._diagnosis.after_twins(chosen, self.twins or self._rivals)
         if DROPPED in chosen.step.end.masked:
             return misses.dropped(call, chosen.step)
