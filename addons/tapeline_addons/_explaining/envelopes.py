@@ -128,6 +128,12 @@ class Explained(msgspec.Struct, frozen=True):
         return f"{one.decision or self.request}{failed}"
 
     @property
+    def tool_errors(self) -> int:
+        """The failed results that it was given, and the provider's own tools that failed in its answer."""
+        own = (part for part in self.envelope.output_parts if part.is_status and part.text.endswith("failed"))
+        return sum(turn.failed for turn in self.new_turns) + len(list(own))
+
+    @property
     def question(self) -> str:
         """The last thing that a model was told."""
         told = [turn for turn in self.new_turns if turn.role != "assistant"]

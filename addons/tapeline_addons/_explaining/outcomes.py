@@ -21,7 +21,7 @@ def outcome_of(run: Run, call: ReadCall) -> Outcome:
         is_unfinished = reading and reading.stop == "cut_off" and not reading.usage
         is_unanswered = call.delivered_seq == step.end.seq
         how = how if is_unfinished or is_unanswered else "complete"
-        how = "reset" if is_unanswered and how == "complete" else how
+        how = "reset" if (is_unanswered or is_unfinished) and how == "complete" else how
     elif step.is_duplex and how in ("left", "open"):
         how = "complete"
     if how == "open":

@@ -54,37 +54,37 @@ class Masks:
         self.originals = dict(known.originals)
         key = known.key or secrets.token_bytes(32)
         masker = partial(Masker, settings, key, variables=known.variables, scheme=run.info.mask_scheme)
-        self._live = masker(first_number=_FIRST_LIVE_CREDENTIAL, keeper=self._keep)
+        self.masker = masker(first_number=_FIRST_LIVE_CREDENTIAL, keeper=self._keep)
         self._stored = masker(first_number=2 * _FIRST_LIVE_CREDENTIAL)
         self._heads = lru_cache(256)(self._mask_head)
         self._remasked: dict[int, Call | None] = {}
-        self.names = self._live.rules.names
+        self.names = self.masker.rules.names
         self._hidden: dict[str, str] = {}
-        self._live.rules.hidden = self._stored.rules.hidden = self._hidden
+        self.masker.rules.hidden = self._stored.rules.hidden = self._hidden
         self._own = set(self.names.in_variables(known.variables))
         #: Values that were masked only because they stood where the recording has a placeholder.
         self._guessed: set[str] = set()
         for token, value in known.originals.items():
-            self._live.rules.assume(token, value)
+            self.masker.rules.assume(token, value)
 
     def live(self, call: Call) -> Call:
-        with self._live.counting(Counter()):
-            return self._live.call(call)
+        with self.masker.counting(Counter()):
+            return self.masker.call(call)
 
     def head(self, call: Call) -> Call:
         """A live request less its body and its length. A client sends the same head again and again."""
         return self._heads(
-            call.method, call.url, without(call.headers, "content-length"), self._live.rules.version
+            call.method, call.url, without(call.headers, "content-length"), self.masker.rules.version
         )
 
     def is_plain(self, value: str) -> bool:
-        return self._live.text(value) == value
+        return self.masker.text(value) == value
 
     def _mask_head(self, method: str, url: str, headers: Headers, _version: object) -> Call:
         return self.live(Call(method, url, headers))
 
     def changes(self, live: Changes) -> Changes:
-        return masked_changes(live, self._live)
+        return masked_changes(live, self.masker)
 
     def stored(self, seq: int, call: Call) -> Call:
         """A recorded request under today's rules. It is masked once, knowing what was known at its place."""
@@ -103,7 +103,7 @@ class Masks:
         for found in WITH_A_FORM.finditer(response):
             if found[0] not in self.originals:
                 self.originals[found[0]] = value = stand_in(found)
-                self._live.rules.assume(found[1], value)
+                self.masker.rules.assume(found[1], value)
 
     def is_own_credential(self, value: str) -> bool:
         """Whether the program was plainly given this value to use as a credential."""
@@ -177,9 +177,9 @@ class Masks:
 
     def _mask_as(self, stand_in: str, value: str) -> str:
         if not PLACEHOLDER.fullmatch(stand_in):
-            return self._live.rules.token(_kind(stand_in), value)
+            return self.masker.rules.token(_kind(stand_in), value)
         before = len(self._hidden)
-        placeholder = self._live.credential(value)
+        placeholder = self.masker.credential(value)
         if len(self._hidden) > before:
             self._guessed.add(value)
         return placeholder

@@ -30,6 +30,16 @@ def documents(body: bytes) -> list[Any]:
     return [document for document in found if isinstance(document, dict)]
 
 
+def strings_in(value: Any, name: str = "") -> Iterator[tuple[str, str]]:
+    """Each string in a document, in order, after the name of its field."""
+    if isinstance(value, str):
+        yield name, value
+    for field, item in value.items() if isinstance(value, dict) else ():
+        yield from strings_in(item, field)
+    for item in value if isinstance(value, list) else ():
+        yield from strings_in(item, name)
+
+
 def _framed(body: bytes) -> Iterator[Any]:
     """An event is put under its type, as boto3 gives it. Invoke's are unwrapped to the model's own."""
     start = 0

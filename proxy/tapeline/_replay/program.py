@@ -26,6 +26,7 @@ from .._network.sockets import BACKLOG
 from .._program.child import NoWorld
 from .._program.destinations import Destination, Forwards, recorded_forwards
 from .._program.environment import environment, for_postgres
+from .._program.output import mask_output, output_file
 from .._program.seal import Seal
 from .._program.settling import loop
 from .._program.stage import Stage
@@ -177,10 +178,12 @@ class ReplayedProgram:
     def run(self, conductor: Conductor, plan: Plan) -> Outcome:
         """Starts the program, and answers it until it exits."""
         session, stage, seal = self.session, self._stage, self._settings.seal
+        output_file()
         seen = self._restoration.begin(stage.child)
         session.matcher.allowances.begin(seen)
         exit_code = loop.run(self._serve(conductor))
         changes, notes, damage = self._restoration.end(stage.child)
+        mask_output(session.matcher.masker)
         if session.failure:
             raise session.failure
         for doubt in (*notes, *self._doubts()):

@@ -118,7 +118,7 @@ class Library:
             "runs": found[:limit],
             "choices": {
                 "agent": sorted({name for row in rows for name in row["agents"]})[:1000],
-                "model": sorted({name for row in rows for name in row["models"]})[:1000],
+                "model": sorted({name for row in rows for name in row["models"] if name})[:1000],
                 "tier": sorted({info.tier for info in infos}),
             },
         }
@@ -192,7 +192,7 @@ def _digest(viewed: Viewed) -> _Digest:
     calls = [call for seq, call in viewed.calls.items() if seq not in viewed.background]
     statuses = {str(status) for call in calls if (status := viewed.status(call))}
     states = {*statuses, *(f"{one[0]}xx" for one in statuses), *(call.outcome for call in calls)}
-    states |= {"tool_error" for call in calls for turn in call.new_turns if turn.failed}
+    states |= {"tool_error" for call in calls if call.tool_errors}
     index = zstandard.compress(msgspec.msgpack.encode(viewed.index))
     return _Digest(
         viewed.run.info, viewed.summary, len(viewed.calls), viewed.failures, frozenset(states), index

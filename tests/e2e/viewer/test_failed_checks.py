@@ -1,5 +1,6 @@
 """The pages that say why a check or a replay failed."""
 
+import re
 import shutil
 
 from playwright.sync_api import expect
@@ -9,12 +10,14 @@ from support.chats import says
 
 KEY = "made-up-key-4f9a7c21d8"
 PROGRAM = """
+    SENT = 'q8Zr2LmN4vB7xT1kW9pD'
+
     def ask(system, text):
         messages = [{'role': 'system', 'content': system}, {'role': 'user', 'content': text}]
-        fetch('/v1/chat/completions', {'model': 'm', 'messages': messages})
+        fetch('/v1/chat/completions', {'model': 'm', 'messages': messages}, headers={'x-api-key': SENT})
 
     ask('You are the clerk.', os.environ.get('TEXT', 'Write to ada@example.org'))
-    print('logging in with', os.environ.get('SHOP_API_KEY'), flush=True)
+    print('logging in with', os.environ.get('SHOP_API_KEY'), 'and', SENT, '\\x1b[31mnow\\x1b[0m')
     if 'MORE' in os.environ:
         ask('You are the auditor.', 'Was the refund right?')
     time.sleep(float(os.environ.get('SLEEP', 0)))
@@ -43,21 +46,23 @@ def test_each_failed_case_has_a_page_that_says_why_until_it_passes(tapeline, pag
 
     check(
         exits="env.CODE = '3'",
-        slow="env.SLEEP = '100'\ntimeout = 1",
+        slow="env.SLEEP = '100'\ntimeout = 8",
         more="env.MORE = '1'",
         lost="tape = 'no.tape'",
     )
     for name, reason in (
         ("exits", "it exited with 3"),
-        ("slow", "more than 1 s"),
+        ("slow", "more than 8 s"),
         ("lost", "no.tape is missing"),
     ):
         page.goto((pages / f"{name}.html").as_uri())
         expect(page.locator(".case h2")).to_have_text(f"failed{name}")
         expect(page.locator(".case > p").first).to_contain_text(reason)
-    page.goto((pages / "exits.html").as_uri())
-    expect(page.locator(".case pre")).to_be_visible()
-    expect(page.locator(".case pre")).to_contain_text("logging in with tapeline-credential-")
+    for name in ("exits", "slow"):
+        page.goto((pages / f"{name}.html").as_uri())
+        expect(page.locator(".case pre")).to_be_visible()
+        masked = r"logging in with tapeline-credential-\d+ and tapeline-credential-\d+ now"
+        expect(page.locator(".case pre")).to_contain_text(re.compile(masked))
 
     page.goto((pages / "more.html").as_uri())
     expect(page.locator(".step h2")).to_contain_text("Never recordedauditor-")

@@ -185,3 +185,29 @@ def test_a_message_on_a_bus_is_an_arrow(tapeline, page):
         page.goto(url)
         page.keyboard.press("-")
         expect(page.locator(".arrow.bus").first).to_be_attached()
+
+
+def test_an_answers_texts_thoughts_and_calls_keep_their_order_and_unread_parts_are_found(tapeline, page):
+    def use(name):
+        return {"type": "tool_use", "id": f"id_{name}", "name": name, "input": {"at": "C:\\Users\\bo"}}
+
+    found = {
+        "type": "web_search_tool_result",
+        "tool_use_id": "s",
+        "content": [{"title": "All about narwhals"}],
+    }
+    first, then = ({"type": "text", "text": words} for words in ("I look.", "Then\nI book."))
+    content = [first, use("look"), found, {"type": "thinking", "thinking": "Hm."}, then, use("book")]
+    request = call({"model": "m", "messages": [user("go")]}, MESSAGES)
+    tapeline.add(Builder().step(request, {"type": "message", "content": content}).step(call({}), {}).run())
+    with viewer(tapeline, "last") as url:
+        page.goto(url)
+        parts = ["I look.", "look", "web_search_tool_result", "Hm.", "I book.", "book"]
+        expect(page.locator(".turn.answer > div > *")).to_contain_text(parts)
+        for words, field in (
+            ("narwhals", "response"),
+            ('"then i book"', "answer"),
+            ("c:\\users", "arguments"),
+        ):
+            page.get_by_label("Search steps").fill(words)
+            expect(page.locator(".rows .label")).to_have_text([field])

@@ -21,8 +21,8 @@ def step_to_the_reviewer(page):
         page.keyboard.press("ArrowRight")
     expect(page.locator(".step h2")).to_contain_text("reviewer")
     heard = [
-        re.compile(r'backfill-agent.*"backfill ready".*quoted'),
-        re.compile(r'schema-agent.*"column renamed"'),
+        re.compile(r"backfill-agent.*backfill ready.*quoted"),
+        re.compile(r"schema-agent.*column renamed"),
     ]
     expect(page.locator(".inbound li")).to_have_text(heard)
     expect(page.locator(".decision")).to_contain_text("drop_old_column")

@@ -15,7 +15,7 @@ from ..._matching.document import canonical, document
 from ..._matching.replies import reply_url
 from ..._protocols import jsonrpc
 from ..._protocols.call import Call
-from ..._protocols.documents import documents
+from ..._protocols.documents import documents, strings_in
 from ..._protocols.replies import Parts
 from ..._providers.endings import ending
 from ..._providers.reading import Reading, ToolCall, Turn
@@ -130,7 +130,7 @@ class Answers:
         fields: list[dict[str, dict[str, None]]] = [{}, {}]
         pieces: list[list[str]] = [[], []]
         for found, texts, one in zip(fields, pieces, (a, b), strict=True):
-            for name, value in _leaves(_documents(one)):
+            for name, value in strings_in(_documents(one)):
                 texts += [value] * (name == "text")
                 if _SENT_BACK.search(name) and _ID.fullmatch(value):
                     found.setdefault(name, {})[value] = None
@@ -268,14 +268,3 @@ def _documents(one: Compared) -> list[Any]:
     if one.call.envelope.seq != one.step.seq:
         return [found for _, found in one.answers]
     return documents(one.run.body(one.step.end.body)) if one.step.size < _MOST_READ else []
-
-
-def _leaves(value: Any, name: str = "") -> Iterator[tuple[str, str]]:
-    if isinstance(value, str):
-        yield name, value
-    elif isinstance(value, dict):
-        for field, item in value.items():
-            yield from _leaves(item, field)
-    elif isinstance(value, list):
-        for item in value:
-            yield from _leaves(item, name)

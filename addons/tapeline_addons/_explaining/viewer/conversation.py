@@ -1,6 +1,6 @@
 """One call as people read it: a model's turns and their parts, a statement's rows, or a caller's turn."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import accumulate, islice
 from typing import Any
@@ -11,15 +11,16 @@ from msgspec.structs import asdict
 from tapeline_store._run import Run
 
 from ..._protocols import databases
-from ..._protocols.documents import documents
+from ..._protocols.documents import documents, strings_in
 from ..._protocols.pictures import pictures
 from ..._protocols.statements import shown
-from ..._providers.reading import Turn
+from ..._providers.reading import Part, ToolCall, Turn
 from ..calls import call_at, message_answers
 from ..envelopes import Explained
 from .replays import as_text
 
 _MOST_ROWS, _LONGEST_CELL, _LONGEST_BODY = 200, 2000, 2**18
+_TEXT_FIELDS = ("text", "content", "delta")
 #: Of base64, for one step. The newest pictures are kept.
 _MOST_SHOWN = 2**24
 
@@ -47,7 +48,7 @@ def conversation(run: Run, call: Explained) -> dict[str, Any] | None:
         "params": as_text(whole.params) if whole.params else None,
         "stop": whole.stop,
         "responseId": whole.response_id,
-        "answer": blocks.turn(Turn("assistant", whole.text, whole.calls, parts=whole.parts)),
+        "answer": blocks.answer(Turn("assistant", whole.text, whole.calls, parts=whole.parts)),
         "turns": list(map(blocks.turn, reversed(whole.turns)))[::-1],
         "known": len(whole.turns) - len(call.new_turns),
     }
@@ -79,23 +80,41 @@ class _Blocks:
         self._pictures = {one.hash: one for one in pictures(traffic)}
         # A model's own text may be split in mid-sentence, to hold a citation. So only the request is read.
         self._ends = {"".join(texts): list(accumulate(map(len, texts))) for texts in _text_lists(traffic[0])}
+        self._answer = traffic[1:]
         self._room = _MOST_SHOWN
 
     def turn(self, turn: Turn) -> dict[str, Any]:
-        """With `blocks`: its texts and parts in their order."""
-        size, ends = len(turn.text), self._ends.get(turn.text, ()) if turn.role != "assistant" else ()
-        places = [
-            0 if part.kind == "thinking" else size if part.at is None else part.at for part in turn.parts
-        ]
+        """With `blocks`: its texts, parts and tool calls in their order."""
+        ends = self._ends.get(turn.text, ()) if turn.role != "assistant" else ()
+        return self._in_blocks(turn, [(_usual_place(turn, one), one) for one in _items(turn)], ends)
+
+    def answer(self, turn: Turn) -> dict[str, Any]:
+        """Each part and call goes where the response first names it."""
+        placed: list[tuple[int, Part | ToolCall]] = []
+        at, waiting = 0, _items(turn)
+        for name, value in strings_in(self._answer):
+            if name in _TEXT_FIELDS and turn.text.startswith(value, at):
+                at += len(value)
+            elif found := next((one for one in waiting if _is_named(one, name, value)), None):
+                placed.append((at, waiting.pop(waiting.index(found))))
+        return self._in_blocks(turn, placed + [(_usual_place(turn, one), one) for one in waiting], ())
+
+    def _in_blocks(
+        self, turn: Turn, placed: list[tuple[int, Part | ToolCall]], ends: Iterable[int]
+    ) -> dict[str, Any]:
         blocks: list[dict[str, Any]] = []
         start = 0
-        for end in sorted({*places, *ends, size}):
+        for end in sorted({*(place for place, _ in placed), *ends, len(turn.text)}):
             blocks += [{"text": turn.text[start:end]}] * (end > start)
-            here = (part for part, place in zip(turn.parts, places, strict=True) if place == end)
-            blocks += ({**asdict(part), "source": self._source(part.picture)} for part in here)
+            blocks += (self._block(one) for place, one in placed if place == end)
             start = end
-        calls = [{"name": one.name, "id": one.id, "arguments": as_text(one.arguments)} for one in turn.calls]
+        calls = [block for block in blocks if block.get("kind") == "call"]
         return {**asdict(turn), "calls": calls, "blocks": blocks}
+
+    def _block(self, one: Part | ToolCall) -> dict[str, Any]:
+        if isinstance(one, ToolCall):
+            return {"kind": "call", "name": one.name, "id": one.id, "arguments": as_text(one.arguments)}
+        return {**asdict(one), "source": self._source(one.picture)}
 
     def _source(self, hash: str) -> str | None:
         picture = self._pictures.get(hash)
@@ -103,6 +122,23 @@ class _Blocks:
             return None
         self._room -= len(picture.base64)
         return picture.data_url
+
+
+def _items(turn: Turn) -> list[Part | ToolCall]:
+    return [*turn.parts, *turn.calls]
+
+
+def _usual_place(turn: Turn, item: Part | ToolCall) -> int:
+    """Thoughts come before the text, and the rest after it unless a reader said where."""
+    if isinstance(item, ToolCall) or item.at is None:
+        return 0 if isinstance(item, Part) and item.kind == "thinking" else len(turn.text)
+    return item.at
+
+
+def _is_named(item: Part | ToolCall, field: str, value: str) -> bool:
+    if isinstance(item, ToolCall):
+        return value == item.id if item.id else (field, value) == ("name", item.name)
+    return (field, value) == ("type", item.type)
 
 
 def _text_lists(value: Any) -> Iterator[list[str]]:
@@ -115,7 +151,7 @@ def _text_lists(value: Any) -> Iterator[list[str]]:
 
 def _answer_documents(run: Run, call: Explained) -> list[Any]:
     one, step = call.envelope, run.by_seq[call.envelope.step]
-    if not any(part.picture for part in one.output_parts):
+    if not (one.output_parts or (one.decision and one.decision.tool_calls and one.decision.text)):
         return []
     if step.is_duplex:
         return [document for _, document in message_answers(run, step)[one.seq]]

@@ -12,7 +12,7 @@ from ..._masking.runs import masked_in
 from ..calls import message_answers
 from ..envelopes import Explained
 from .conversation import conversation
-from .overview import Viewed
+from .overview import Viewed, decided
 from .replays import as_text
 
 #: Bytes that are shown of a body that is text, of one that is not, and of each chunk.
@@ -38,7 +38,7 @@ def detail(viewed: Viewed, seq: int) -> dict[str, Any]:
         "inbound": one.inbound,
         "model": one.model,
         "usage": one.usage,
-        "decision": str(one.decision)
+        "decision": decided(one.decision)
         if one.decision and call.outcome in ("ok", "cut_off", "refusal")
         else None,
         "envelope": as_text(one),

@@ -1,5 +1,6 @@
 """A whole run, with a short row for each call and no bodies."""
 
+import re
 from functools import cached_property
 from typing import Any
 from urllib.parse import unquote
@@ -17,6 +18,7 @@ from ..._protocols.endpoints import Target
 from ..._providers.endings import ending
 from ..._report.divergence import Report
 from ..._settings import Settings
+from ..decisions import Decision, call_text
 from ..envelopes import Explained, explain
 from ..selection import summarize
 from .changes import changes
@@ -24,6 +26,7 @@ from .replays import report_for_page
 from .search import TextIndex
 
 _LONGEST_SUMMARY = 200
+_RPC_METHOD = re.compile(r'"jsonrpc": "2.0", "method": "([^"]+)"')
 
 
 class Viewed:
@@ -110,7 +113,7 @@ def _row(viewed: Viewed, call: Explained, heard: int | None) -> dict[str, Any]:
         "outcome": call.outcome,
         "empty": bool(one.model and call.outcome == "ok" and not (one.decision or call.new_turns)),
         "error": one.error and one.error[:_LONGEST_SUMMARY],
-        "toolErrors": sum(turn.failed for turn in call.new_turns),
+        "toolErrors": call.tool_errors,
         "background": one.seq in viewed.background,
         "conversation": call.conversation and call.conversation.seq,
         "masked": bool(masked_in(step)),
@@ -119,6 +122,12 @@ def _row(viewed: Viewed, call: Explained, heard: int | None) -> dict[str, Any]:
         "bus": [link.seq for link in one.inbound if link.evidence == "bus"],
         "parent": one.causal_parent,
     }
+
+
+def decided(decision: Decision) -> str:
+    """Without its quotes and hashes, and without how it stopped, which is shown beside it."""
+    parts = (f"[{part.text or part.type or part.kind}]" for part in decision.parts)
+    return " ".join([*parts, ", ".join(map(call_text, decision.tool_calls)) or decision.text]).strip()
 
 
 def _summary(run: Run, step: Step, call: Explained, kind: str) -> str:
@@ -142,7 +151,9 @@ def _summary(run: Run, step: Step, call: Explained, kind: str) -> str:
     if one.model and one.error:
         return one.error
     if one.model and one.decision:
-        return str(msgspec.structs.replace(one.decision, stop=None))
+        return decided(one.decision) or call.question
+    if not one.model and (method := _RPC_METHOD.search(call.input)):
+        return f"{method[1]} at {target.host}"
     return call.question or (
         "(an empty answer)" if one.model and call.outcome == "ok" else call.request.replace(" https://", " ")
     )

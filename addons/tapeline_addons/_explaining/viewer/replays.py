@@ -43,7 +43,7 @@ def without_values(report: Report) -> Report:
     """Only the kind and the place of each divergence. A rule for a path could not mask an excerpt."""
 
     def bare(one: Divergence) -> Divergence:
-        asked = one.asked and Asked(after=one.asked.after)
+        asked = one.asked and Asked(after=one.asked.after, agent="(left out)")
         return Divergence(
             kind=one.kind, method=one.method, url="", step=one.step, message=_WITHHELD, asked=asked
         )

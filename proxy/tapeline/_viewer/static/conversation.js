@@ -31,12 +31,12 @@ export function conversationOf({ conversation }, call) {
       : turnOf(opening));
   const offered = tools.length > 3 ? count(tools.length, "tool") : `Tools: ${tools.join(", ")}`;
   const earlier = () => turns.slice(0, known).map((one) => turnOf(one));
-  const isAnswered = answer.blocks.length > 0 || answer.calls.length > 0 || (stop && call.outcome === stop);
+  const isAnswered = answer.blocks.length > 0 || (stop && call.outcome === stop);
   const mark = call.type === "model_call" && (UNFINISHED[call.outcome] ?? STOPS[stop]);
   return [
     prompt,
     tools.length > 0 && foldedJson("tools", offered, toolDefinitions ?? tools.join("\n")),
-    known > 0 && folded("earlier", `${count(known, "earlier turn")}`, earlier),
+    known > 0 && folded("earlier", `${count(known, "earlier turn")}`, earlier, known === turns.length),
     turns.slice(known).map((one) => turnOf(one, known > 0 && "new")),
     table
       ? rowsOf(table)
@@ -50,11 +50,18 @@ function foldedJson(key, title, text) {
 }
 
 /** A picture is shown only if the recording holds its data. An address from a recording is never loaded. */
-function blockOf({ kind, type, hash, text, source }) {
+function blockOf(block) {
+  const { kind, type, hash, text, source } = block;
+  if (kind === "call") return toolCallOf(block);
   if (!kind) return h("div.text", null, marked(text));
   const label =
-    kind === "opaque" ? badge("unread", "warn", "Tapeline does not read this: see Raw") : badge(kind);
-  const name = kind === "thinking" ? "" : [kind === "opaque" && type, text].filter(Boolean).join(": ");
+    kind === "opaque"
+      ? badge(type === "status" ? "status" : "see Raw", null, "Tapeline does not read this part")
+      : badge(kind);
+  const name =
+    kind === "thinking"
+      ? ""
+      : [kind === "opaque" && type !== "status" && type, text].filter(Boolean).join(": ");
   return h(
     "div.part",
     { class: kind, title: `${type} ${hash}` },
@@ -65,7 +72,17 @@ function blockOf({ kind, type, hash, text, source }) {
   );
 }
 
-function turnOf({ role, speaker, blocks, calls, answers, failed, mark }, kind) {
+/** One chip stands for a row of unread parts of one type, such as citations. */
+function isNoRepeat({ kind, type, text }, place, blocks) {
+  return kind !== "opaque" || Boolean(text) || blocks[place - 1]?.type !== type;
+}
+
+function toolCallOf({ name, id, arguments: given }) {
+  const title = [h("strong", null, marked(name)), h("span.quiet", null, marked(id))];
+  return h("div.tool-call", null, title, h("pre", null, marked(given)));
+}
+
+function turnOf({ role, speaker, blocks, answers, failed, mark }, kind) {
   return h(
     "section.turn",
     { class: [kind, failed && "failed"] },
@@ -79,16 +96,7 @@ function turnOf({ role, speaker, blocks, calls, answers, failed, mark }, kind) {
       failed && badge("error", "bad"),
       mark && badge(mark, "warn"),
     ),
-    h("div", { class: AS_CODE.includes(role) && "code" }, blocks.map(blockOf)),
-    calls.map((call) =>
-      h(
-        "div.tool-call",
-        null,
-        h("strong", null, marked(call.name)),
-        h("span.quiet", null, marked(call.id)),
-        h("pre", null, marked(call.arguments)),
-      ),
-    ),
+    h("div", { class: AS_CODE.includes(role) && "code" }, blocks.filter(isNoRepeat).map(blockOf)),
   );
 }
 

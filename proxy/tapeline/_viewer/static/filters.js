@@ -3,6 +3,7 @@
 import { fill, h } from "./dom.js";
 import { number } from "./format.js";
 import { seek } from "./marks.js";
+import { findInMissed } from "./missed.js";
 import { findInRun, isInStates, parseSearch, SEARCH_HELP } from "./search.js";
 
 export class StepFilters {
@@ -54,14 +55,14 @@ export class StepFilters {
   }
 
   /** Asks for the search's words. False if a later search has taken its place. */
-  async look({ run }) {
+  async look({ run, calls }) {
     this.#asking?.abort();
     const { signal } = (this.#asking = new AbortController());
     const { words } = parseSearch(this.search.value);
     try {
       const hits = words.length ? await findInRun(run.id, words, signal) : null;
       if (signal.aborted) return false;
-      this.hits = hits;
+      this.hits = hits && { ...hits, ...findInMissed(calls, words) };
     } catch (error) {
       if (!signal.aborted) fill(this.found, error.message);
       return false;

@@ -21,7 +21,7 @@ export function factsOf({ run, summary, calls, steps }, showFailures) {
   const facts = [
     moment(run.started),
     count(steps, "step"),
-    seconds(run.duration),
+    run.duration > 0 && seconds(run.duration),
     tokens && `${number(tokens)} tokens`,
   ];
   return h(

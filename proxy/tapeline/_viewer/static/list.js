@@ -3,7 +3,7 @@
 import { fill, h, onViewChange } from "./dom.js";
 import { colourOf, seconds } from "./format.js";
 import { marked } from "./marks.js";
-import { isPending, outcomeBadge } from "./outcome.js";
+import { hasTime, outcomeBadge } from "./outcome.js";
 
 const LINE = 32;
 const KINDS = { tool_call: "tool", inbound: "in" };
@@ -80,7 +80,7 @@ export class CallList {
       h("span.agent", { title: call.agent }, call.agent),
       h("span", { title: call.summary }, label && h("span.label", null, label), marked(text)),
       h("span", null, outcomeBadge(call)),
-      h("span", null, !isPending(call) && !call.divergence && seconds(call.end - call.start)),
+      h("span", null, hasTime(call) && seconds(call.end - call.start)),
     );
   }
 }

@@ -20,7 +20,7 @@ export function wordPattern(word) {
 }
 
 export function seek(words) {
-  sought = words.map(wordPattern).join("|") || NOTHING;
+  sought = words.map(wordPattern).join("|").replaceAll(" ", "\\s+") || NOTHING;
 }
 
 export function holdsHit(text) {

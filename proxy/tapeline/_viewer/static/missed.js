@@ -31,6 +31,14 @@ export function withMissed({ calls, report }) {
   return made.length ? [...calls, ...made].sort((a, b) => a.seq - b.seq) : calls;
 }
 
+/** As `findInRun`, which knows only the run's own calls. */
+export function findInMissed(calls, words) {
+  const holds = ({ divergence: { asked, url } }) =>
+    words.every((word) => [url, ...Object.values(asked)].join(" ").toLowerCase().includes(word));
+  const found = calls.filter((call) => call.divergence && holds(call));
+  return Object.fromEntries(found.map((call) => [call.seq, ["", call.summary]]));
+}
+
 export function missedCall({ divergence }, agent, linkTo) {
   const { method, url, message, hint, rule, asked } = divergence;
   const turn = (role, text, kind) =>

@@ -9,18 +9,23 @@ const OUTCOMES = {
   unanswered: ["unanswered", "warn", "The recording stopped before its answer had come."],
   abandoned: ["hung up", "", "The client hung up before the end of the answer."],
   failed: ["failed", "bad"],
-  cut_off: ["cut off", "warn", "The answer is unfinished, as when it reaches the token limit."],
+  cut_off: [
+    "cut off",
+    "warn",
+    "The answer is unfinished: it reached the token limit, or its stream ended early.",
+  ],
   refusal: ["refused", "warn", "The model, or a filter, declined to answer."],
   missed: ["not recorded", "bad"],
 };
 const ENDINGS = { reset: "the connection broke", failed: "no connection was made" };
 
-export const isPending = (call) => ["waiting", "unanswered"].includes(call.outcome);
+/** Other tools' files hold no times. */
+export const hasTime = (call) => call.end > call.start && !["waiting", "unanswered"].includes(call.outcome);
 
 /** For a row. */
 export function outcomeBadge({ outcome, status, toolErrors }) {
   if (outcome === "ok" && toolErrors)
-    return badge("tool error", "warn", `It was given ${count(toolErrors, "failed tool result")}`);
+    return badge("tool error", "warn", `${count(toolErrors, "tool")} failed`);
   if (outcome === "ok") return status;
   const [word, tone] = OUTCOMES[outcome];
   return badge(status >= 400 ? status : word, tone);

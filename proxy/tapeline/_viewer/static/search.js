@@ -20,7 +20,7 @@ export function parseSearch(text) {
   const search = { words: [], states: [] };
   for (const [, phrase, word] of text.toLowerCase().matchAll(/"([^"]*)"?|(\S+)/g)) {
     if (word && (Object.hasOwn(STATES, word) || STATUS.test(word))) search.states.push(STATES[word] ?? word);
-    else if (word ?? phrase.trim()) search.words.push(word ?? phrase);
+    else if (word ?? phrase.trim()) search.words.push(word ?? phrase.replace(/\s+/g, " "));
   }
   return search;
 }
@@ -53,7 +53,7 @@ function findInIndex({ texts, calls }, words) {
     if (!holding(first) || !others.every(holding)) continue;
     const [field, text] = holding(first);
     const at = first[text];
-    hits[seq] = [field, (at > 30 ? "…" : "") + texts[text].slice(Math.max(at - 30, 0), at + 120)];
+    hits[seq] = [field, (at > 20 ? "…" : "") + texts[text].slice(Math.max(at - 20, 0), at + 120)];
   }
   return hits;
 }

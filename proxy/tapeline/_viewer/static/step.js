@@ -6,7 +6,7 @@ import { badge, emptyState, fill, h, switcher } from "./dom.js";
 import { colourOf, number, ordinal, seconds, tokensOf } from "./format.js";
 import { holdsHit, marked } from "./marks.js";
 import { missedCall } from "./missed.js";
-import { isPending, outcomeNotice } from "./outcome.js";
+import { hasTime, outcomeNotice } from "./outcome.js";
 import { chunksOf, headersOf, messageOf } from "./raw.js";
 import { link } from "./route.js";
 import { get } from "./source.js";
@@ -83,7 +83,8 @@ export class StepPanel {
     };
     const usual = step.conversation ? "conversation" : call.kind === "connection" ? "chunks" : "raw";
     const isOnlyRaw =
-      ["header", "address", "response"].includes(field) && !["statement", "inbound"].includes(call.kind);
+      ["header", "address", "request", "response"].includes(field) &&
+      !["statement", "inbound", "connection"].includes(call.kind);
     const first = Object.hasOwn(tabs, this.tab ?? "") ? this.tab : isOnlyRaw ? "raw" : usual;
     const turn = (name) => {
       this.tab = name === usual ? null : name;
@@ -121,7 +122,7 @@ export class StepPanel {
       model &&
         model.name +
           (model.snapshot && model.snapshot !== model.name ? ` (answered by ${model.snapshot})` : ""),
-      !isPending(call) && seconds(call.end - call.start),
+      hasTime(call) && seconds(call.end - call.start),
       call.heard && `delivered ${ordinal(call.heard)}`,
       usage && tokensOf(usage),
       holdsHit(conversation?.responseId) && conversation.responseId,

@@ -1,6 +1,8 @@
 """Replays or re-records one case, in a process of its own."""
 
+import fcntl
 import os
+import signal
 import subprocess
 import sys
 import tempfile
@@ -10,7 +12,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import IO, Literal
+from typing import Literal
 
 import msgspec
 import psutil
@@ -21,7 +23,6 @@ from tapeline_addons._explaining.diff import Difference, compare
 from tapeline_addons._explaining.envelopes import explain, prompts_of
 from tapeline_addons._masking.masker import Masker
 from tapeline_addons._masking.names import Names
-from tapeline_addons._protocols.call import Call
 from tapeline_addons._report.divergence import Report
 from tapeline_addons._settings import Case, Settings
 from tapeline_addons._verdict.rerecording import failures, fault
@@ -30,12 +31,13 @@ from tapeline_store._files import write_file
 from tapeline_store._formats import load_tape, load_tape_if_readable
 from tapeline_store._run import Run
 
+from ..._program.output import OUTPUT_FILE, masked_end
 from ..._project.history import History
 from ..._project.project import Project
 from ..._terminal import ERROR_FILE
 from .live import judge_fork
 
-_MOST_OUTPUT, _MOST_MASKED = 8000, 2**17
+_MOST_OUTPUT = 8000
 _GRACE = 5
 
 
@@ -236,15 +238,6 @@ class Suite:
         reason = result.error or f"Tapeline exited with {code}, and no report"
         return None, result if code is None else replace(result, state="error", reason=reason)
 
-    def _masked_end(self, log: IO[bytes], variables: dict[str, str]) -> str:
-        """It goes into pages and reports. More is masked than is kept, so that no secret is cut in two."""
-        log.seek(max(log.seek(0, os.SEEK_END) - _MOST_MASKED, 0))
-        printed = Call(
-            "POST", "http://output/", (), log.read().decode(errors="replace").replace("\0", "").encode()
-        )
-        masker = Masker(self.settings.mask, variables=variables)
-        return masker.text(masker.call(printed).body.decode(errors="replace"))[-_MOST_OUTPUT:]
-
     def _run(self, case: Case, flags: list[str], variables: dict[str, str]) -> tuple[int | None, Result]:
         """The exit code, or None if it ran out of time."""
         command = [
@@ -260,26 +253,38 @@ class Suite:
             *case.words,
         ]
         limit, started = self._timeout or case.timeout or self.settings.check.timeout, time.monotonic()
-        with tempfile.TemporaryFile() as log, tempfile.NamedTemporaryFile(prefix="tapeline-") as error:
-            environment = {**os.environ, **variables, ERROR_FILE: error.name}
+        with (
+            tempfile.NamedTemporaryFile("ab", prefix="tapeline-") as log,
+            tempfile.NamedTemporaryFile(prefix="tapeline-") as error,
+        ):
+            fcntl.fcntl(
+                log, fcntl.F_SETFL, os.O_APPEND
+            )  # a temporary file is not opened so, whatever its mode
+            environment = {**os.environ, **variables, ERROR_FILE: error.name, OUTPUT_FILE: log.name}
             process = subprocess.Popen(
                 command, cwd=self.folder, env=environment, stdin=subprocess.DEVNULL, stdout=log, stderr=log
             )
             self._running.add(process)
             if (code := _wait(process, limit)) is None:
-                process.terminate()
-                if _wait(process, _GRACE) is None:
-                    process.kill()
-                    process.wait()
+                _stop(process)
             self._running.discard(process)
-            output, seconds = self._masked_end(log, environment), time.monotonic() - started
+            seconds, masker = time.monotonic() - started, Masker(self.settings.mask, variables=environment)
+            output = masked_end(Path(log.name), masker)[-_MOST_OUTPUT:]
             result = Result(case, "passed", "", seconds, output, error=error.read().decode())
         return code, result if code is not None else replace(
             result, state="failed", reason=f"it took more than {limit:g} s"
         )
 
 
-def _wait(process: "subprocess.Popen[bytes]", seconds: float) -> int | None:
+def _stop(process: "subprocess.Popen[bytes]") -> None:
+    """Ctrl-C comes first. On that, Python prints what it has buffered, and where it was."""
+    for number, seconds in ((signal.SIGINT, 2), (signal.SIGTERM, _GRACE), (signal.SIGKILL, None)):
+        process.send_signal(number)
+        if _wait(process, seconds) is not None:
+            return
+
+
+def _wait(process: "subprocess.Popen[bytes]", seconds: float | None) -> int | None:
     try:
         return process.wait(seconds)
     except subprocess.TimeoutExpired:
