@@ -9,7 +9,7 @@ from tapeline_store._errors import TapelineError
 from tapeline_store._events import Ending
 from tapeline_store._run import check_tier
 
-from ._protocols.endpoints import Endpoints
+from ._protocols.endpoints import Endpoints, names_servers
 from ._text.selectors import compile_path, compile_pattern
 from ._units import duration, statuses
 
@@ -289,6 +289,40 @@ class InboundSettings(_Table, frozen=True, kw_only=True):
     shutdown: Literal["judge", "ignore"] = "judge"
 
 
+class ClientCertificate(_Table, frozen=True, kw_only=True):
+    """What Tapeline shows a server that asks for a client certificate. The files are PEM."""
+
+    host: str
+    certificate: Annotated[str, msgspec.Meta(min_length=1)]
+    #: By default it is in the certificate's file.
+    key: str = ""
+
+    def __post_init__(self) -> None:
+        _check_named_host("host", self.host)
+
+
+class TlsSettings(_Table, frozen=True, kw_only=True):
+    """The `[tls]` table: how real servers are spoken to. Its paths are relative to the settings file."""
+
+    #: PEM files, or folders of them, to trust beside the roots that the program was given.
+    roots: tuple[Annotated[str, msgspec.Meta(min_length=1)], ...] = ()
+    #: Hosts whose certificates are not checked.
+    unverified: tuple[str, ...] = ()
+    clients: tuple[ClientCertificate, ...] = ()
+
+    def __post_init__(self) -> None:
+        for host in self.unverified:
+            _check_named_host("unverified", host)
+
+
+def _check_named_host(setting: str, pattern: str) -> None:
+    if not names_servers(pattern):
+        raise ValueError(
+            f"{setting} takes HOST or HOST:PORT, such as dev.example.com, *.dev.example.com:8443 or [::1], "
+            f"and not {pattern!r}"
+        )
+
+
 class TierRule(_Table, frozen=True, kw_only=True):
     """A step that meets all of its conditions moves its run to the tier."""
 
@@ -339,6 +373,7 @@ class Settings(_Table, frozen=True, kw_only=True):
     mask: MaskSettings = MaskSettings()
     replay: ReplaySettings = ReplaySettings()
     seal: SealSettings = SealSettings()
+    tls: TlsSettings = TlsSettings()
     inbound: InboundSettings = InboundSettings()
     check: CheckSettings = CheckSettings()
     trust: TrustSettings = TrustSettings()

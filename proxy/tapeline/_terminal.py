@@ -23,8 +23,9 @@ def say(message: str) -> None:
 
 def distrust(host: str) -> str:
     return (
-        f"a client broke off the TLS handshake for {host}, so it probably does not trust Tapeline's "
-        "certificate authority. Have it read its roots from $SSL_CERT_FILE, not from a bundle of its own."
+        f"a client broke off the TLS handshake for {host}, or left right after it, so it probably does not "
+        "trust Tapeline's certificate authority. Have it read its roots from $SSL_CERT_FILE, not from a "
+        "bundle of its own. wget needs to be left $WGETRC, and Java $JAVA_TOOL_OPTIONS."
     )
 
 

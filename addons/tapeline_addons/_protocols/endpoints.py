@@ -61,6 +61,15 @@ def is_loopback(host: str) -> bool:
     return host in ("localhost", "::1", "0.0.0.0", "::") or bool(re.fullmatch(r"127(\.\d+){3}", host))
 
 
+def names_servers(pattern: str) -> bool:
+    """Whether a pattern is only a host and perhaps a port, with no wildcard in the host but a first `*.`."""
+    found = _FORM.fullmatch(pattern.strip())
+    if not found or found["method"] or found["path"]:
+        return False
+    name = found["host"].removeprefix("*.")
+    return bool(name) and "*" not in name
+
+
 class Endpoints:
     """A set of endpoint patterns, against which requests are matched."""
 

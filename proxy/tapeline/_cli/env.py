@@ -54,7 +54,7 @@ def env(
     """
     from tapeline_addons._protocols.endpoints import is_loopback
 
-    from .._program.environment import pointing_at
+    from .._program.environment import for_wget_and_java, pointing_at
     from .._serve.credentials import load_users
     from .._serve.notice import Notice
     from .._serve.roots import kept_root
@@ -85,6 +85,9 @@ def env(
     notice.write_bundle(bundle := (bundle or store / f"{notice.mode}-roots.pem").absolute())
     around = "" if is_loopback(proxy.hostname) else f"{_OWN},{_METADATA}" if records else _OWN
     variables = pointing_at(f"http://{login}{proxy.netloc}", bundle, around)
+    if is_loopback(proxy.hostname):  # another machine would lack their files, and wget would then not start
+        # Java cannot log in to a proxy by its properties, and prints them all when it starts.
+        variables |= for_wget_and_java("" if notice.needs_login else proxy.geturl(), bundle)
     server = "the recorder, whose calls are live," if records else "the player"
     say(f"these variables are for {server} at {proxy.netloc}")
     if form == "json":

@@ -199,8 +199,8 @@ def _likely_cause(recording: "Recorded", transparent: bool) -> str:
         return ""
     return (
         "If the program made calls, its client ignores HTTPS_PROXY, as these do: Node before 22.21, aiohttp "
-        "without trust_env=True, bare urllib3, httpx with its own transport, and those of databases. "
-        "Use --transparent."
+        "without trust_env=True, bare urllib3, httpx with its own transport, Go's for localhost and other "
+        "loopback addresses, and those of databases. Use --transparent."
     )
 
 

@@ -11,33 +11,42 @@ from tapeline_store._errors import TapelineError
 from tapeline_store._files import read_file
 
 from .._network.sockets import proxy_url
+from . import wget
+from .given_roots import CA_VARIABLES, RARER_CA_VARIABLES
 
 _PROXY_VARIABLES = ("http_proxy", "https_proxy", "all_proxy", "ws_proxy", "wss_proxy", "grpc_proxy")
-_CA_VARIABLES = (
-    "SSL_CERT_FILE",
-    "REQUESTS_CA_BUNDLE",
-    "CURL_CA_BUNDLE",
-    "AWS_CA_BUNDLE",
-    "NODE_EXTRA_CA_CERTS",
-    "GIT_SSL_CAINFO",
-    "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH",
-    "HTTPLIB2_CA_CERTS",
-)
 
 
 def pointing_at(url: str, bundle: Path, no_proxy: str = "") -> dict[str, str]:
     proxies = {**dict.fromkeys(_PROXY_VARIABLES, url), "no_proxy": no_proxy}
     return {
         **{spelled: value for name, value in proxies.items() for spelled in (name.upper(), name)},
-        **dict.fromkeys(_CA_VARIABLES, str(bundle)),
+        **dict.fromkeys([*CA_VARIABLES, *filter(os.environ.get, RARER_CA_VARIABLES)], str(bundle)),
         "NODE_USE_ENV_PROXY": "1",
         "TAPELINE_URL": url,
     }
 
 
+def for_wget_and_java(url: str, bundle: Path) -> dict[str, str]:
+    """Writes the files that these two need beside the bundle. With no `url`, Java is given no proxy."""
+    from . import java
+
+    if not bundle.is_file():
+        return {}
+    startup, store = Path(f"{bundle}.wgetrc"), Path(f"{bundle}.p12")
+    try:
+        startup.touch(0o600)  # the user's own may hold a password
+        startup.write_bytes(wget.startup_file(bundle))
+        store.write_bytes(java.trust_store(bundle.read_bytes()))
+    except OSError as error:
+        raise TapelineError(f"cannot write beside {bundle}: {error.strerror}") from None
+    return {"WGETRC": str(startup), "JAVA_TOOL_OPTIONS": java.tool_options(store, url)}
+
+
 def environment(port: int, bundle: Path, hash_seed: int | None) -> dict[str, str]:
     seed = {} if hash_seed is None else {"PYTHONHASHSEED": str(hash_seed)}
-    return {**os.environ, **pointing_at(proxy_url(port), bundle), **seed}
+    url = proxy_url(port)
+    return {**os.environ, **pointing_at(url, bundle), **for_wget_and_java(url, bundle), **seed}
 
 
 def for_postgres(bundle: Path, *, verifies: bool) -> dict[str, str]:
@@ -56,24 +65,12 @@ def own_hash_seed(variables: Mapping[str, str]) -> int | None:
     return int(seed) if seed.isdecimal() and int(seed) < 2**32 else None
 
 
-def upstream_roots() -> tuple[str | None, str | None]:
-    """The file and the folder of roots that servers are verified against."""
-    if named := os.environ.get("SSL_CERT_FILE"):
-        try:
-            ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(named)
-        except OSError as error:
-            cause = "it holds no PEM certificate" if isinstance(error, ssl.SSLError) else error.strerror
-            raise TapelineError(f"cannot use SSL_CERT_FILE={named}: {cause}") from None
-        return named, None
-    system = ssl.get_default_verify_paths()
-    return system.cafile, system.capath
-
-
 def inherited_roots() -> bytes:
     """What the program would trust without us, for the connections that it makes around the proxy."""
     import certifi
 
-    files = [upstream_roots()[0] or certifi.where(), *filter(None, map(os.environ.get, _CA_VARIABLES))]
+    files = [ssl.get_default_verify_paths().cafile or certifi.where()]
+    files += filter(None, [*map(os.environ.get, (*CA_VARIABLES, *RARER_CA_VARIABLES)), *wget.own_roots()])
     files += map(str, filter(None, [postgres_roots()]))
     return b"\n".join(read_file(path) for path in dict.fromkeys(map(Path, files)) if path.is_file())
 

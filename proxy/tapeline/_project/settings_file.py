@@ -1,11 +1,13 @@
 """Finds and reads the settings file, and adds to it."""
 
+import os
 import tomllib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, get_args
 
 import msgspec
+from msgspec.structs import replace
 
 from tapeline_addons._settings import (
     Calibration,
@@ -19,6 +21,7 @@ from tapeline_addons._settings import (
     Settings,
     SlotRule,
     SocketPolicy,
+    TlsSettings,
 )
 from tapeline_store._errors import FormatError
 from tapeline_store._events import Ending
@@ -56,7 +59,7 @@ def load(path: Path | None) -> Settings:
     if path is None:
         return Settings()
     try:
-        return msgspec.convert(_table(path), Settings)
+        settings = msgspec.convert(_table(path), Settings)
     except msgspec.ValidationError as error:
         cause = str(error).replace("Object contains unknown field", "unknown setting").replace("`$.", "`")
         field = cause.rstrip("`").rpartition(".")[2]
@@ -64,6 +67,15 @@ def load(path: Path | None) -> Settings:
             f". Use one of: {', '.join(get_args(_CHOICES[field].__value__))}" if field in _CHOICES else ""
         )
         raise FormatError(f"{path}: {cause}") from None
+    return replace(settings, tls=_from_folder(settings.tls, path.absolute().parent))
+
+
+def _from_folder(tls: TlsSettings, folder: Path) -> TlsSettings:
+    def whole(path: str) -> str:
+        return path and str(folder / os.path.expanduser(path))
+
+    clients = (replace(one, certificate=whole(one.certificate), key=whole(one.key)) for one in tls.clients)
+    return replace(tls, roots=tuple(map(whole, tls.roots)), clients=tuple(clients))
 
 
 def save(

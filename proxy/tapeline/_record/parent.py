@@ -8,6 +8,7 @@ from tapeline_addons._protocols.endpoints import is_loopback
 from tapeline_store._errors import TapelineError
 
 from .._network.sockets import basic
+from .no_proxy import NoProxy
 
 
 class Parent(NamedTuple):
@@ -24,20 +25,20 @@ class Parents:
     """The upstream proxies that the environment names, and which of them a request must use."""
 
     def __init__(self, own_port: int) -> None:
-        self._inherited = request.getproxies_environment()
+        inherited = request.getproxies_environment()
+        self._no_proxy = NoProxy(inherited.get("no", ""))
         self._parents: dict[str, Parent] = {}
         for scheme in ("http", "https"):
-            name = scheme if scheme in self._inherited else "all"
-            if url := self._inherited.get(name):
+            name = scheme if scheme in inherited else "all"
+            if url := inherited.get(name):
                 self._parents[scheme] = _parse(f"{name.upper()}_PROXY", url, own_port)
 
     def is_one(self, host: str, port: int) -> bool:
         return any((parent.host, parent.port) == (host, port) for parent in self._parents.values())
 
     def of(self, scheme: str, host: str, port: int) -> Parent | None:
-        # Type stubs leave this function out, though it is the one that reads NO_PROXY on every system.
-        bypass = request.proxy_bypass_environment  # type: ignore[attr-defined]
-        return None if bypass(f"{host}:{port}", self._inherited) else self._parents.get(scheme)
+        parent = self._parents.get(scheme)
+        return None if not parent or self._no_proxy.covers(scheme, host, port) else parent
 
 
 def _parse(variable: str, text: str, own_port: int) -> Parent:

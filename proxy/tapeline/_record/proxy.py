@@ -29,6 +29,7 @@ from .mitm.routing import Routing
 from .mitm.steps import Running, Steps
 from .parent import Parents
 from .recorder import RunRecorder
+from .server_tls import ServerTls
 from .stdio import FIRST_LINE, Stdio
 
 
@@ -76,6 +77,7 @@ class RecordingProxy:
         stage: Stage,
         writer: RunWriter,
         masker: Masker,
+        servers: ServerTls,
         settings: Settings,
         routing: ProgramRouting,
         destination: Callable[[asyncio.BaseTransport], Destination | None],
@@ -93,8 +95,8 @@ class RecordingProxy:
         self._inbound = inbound
         self._destination = destination
         self._turns = Turns(stage.watch, lambda: len(recorder.capture.open))
-        self._engine = Engine(stage.authority, self._turns, warn, recorder.fail)
-        self._databases = statements.Shared(self._turns, stage.authority, warn)
+        self._engine = Engine(stage.authority, servers, self._turns, warn, recorder.fail)
+        self._databases = statements.Shared(self._turns, stage.authority, servers, warn)
         self._steps = Steps(stage.port, lambda _: recorder, self._turns, Running())
         self._addon = RecordAddon(lambda _: recorder)
 

@@ -24,6 +24,7 @@ from .._program import surroundings
 from .._program.bypass import Bypass
 from .._program.destinations import Forwards
 from .._program.environment import environment, for_postgres, inherited_roots, own_hash_seed, postgres_roots
+from .._program.output import mask_output, output_file
 from .._program.seal import Seal
 from .._program.settling import loop
 from .._program.stage import Stage
@@ -31,6 +32,7 @@ from .._program.unix_sockets import UnixSockets
 from .._program.world.recording import Workspace
 from .._terminal import Warnings, say
 from .proxy import ProgramRouting, RecordingProxy
+from .server_tls import ServerTls
 
 _MOST_UNRECORDED = 20
 
@@ -89,12 +91,16 @@ def record(
     tape: Path | None = None,
     forwards: Forwards | None = None,
     inbound: Sequence[tuple[Address, Address]] = (),
+    stands_for: Sequence[str] = (),
 ) -> Recorded:
     """`tape` is where the run is going to be written, which is no part of a `workspace`.
 
     `inbound` has the addresses to listen on, each with the program's own that it stands for.
+    `stands_for` is the command that the run names, where `command` is only a placeholder.
     """
-    masker, info = new_run(settings.mask, keys, environ, command)
+    tls = ServerTls(settings.tls)
+    masker, info = new_run(settings.mask, keys, environ, stands_for or command)
+    output_file()
     hash_seed, warn = own_hash_seed(environ), Warnings()
     info = replace(
         info, name=name, tier=tier, hash_seed=secrets.randbelow(2**32) if hash_seed is None else hash_seed
@@ -131,7 +137,7 @@ def record(
 
         async def main() -> tuple[int, str, datetime]:
             async with RecordingProxy(
-                stage, writer, masker, settings, routing, direct.destination, warn, doors
+                stage, writer, masker, tls, settings, routing, direct.destination, warn, doors
             ) as proxy:
                 if transparent:
                     direct.start(stack, proxy.recorder.fail, proxy.adopt)
@@ -149,6 +155,7 @@ def record(
         except BaseException:
             writer.close(exit_code=None, whole=False)
             raise
+        mask_output(masker)
         # A signal is how a service is meant to end.
         exit_code, interrupted = (
             (0, False) if inbound and child.interrupted else (exit_code, child.interrupted)

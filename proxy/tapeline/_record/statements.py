@@ -39,6 +39,7 @@ from .._program.authority import Authority
 from .._program.settling.turns import Turns
 from .._terminal import distrust
 from .recorder import RunRecorder
+from .server_tls import ServerTls, not_accepted
 from .upstream import Upstream, connect
 
 _READ_SIZE = 2**16
@@ -55,6 +56,7 @@ class Shared:
 
     turns: Turns
     authority: Authority
+    servers: ServerTls
     warn: Callable[[str], None]
     #: Given the database's user: why it may not write, or nothing.
     bars_writes: Callable[[str], str] | None = None
@@ -145,14 +147,12 @@ class Statements:
 
     async def _connect(self, *, asks_for_tls: bool) -> tuple[Upstream | None, str]:
         try:
-            return await connect(self._server, client_asks_for_tls=asks_for_tls), ""
+            return await connect(self._server, self._shared.servers, client_asks_for_tls=asks_for_tls), ""
         except OSError as error:
             cause = error.strerror or type(error).__name__
             if isinstance(error, ssl.SSLCertVerificationError):
-                cause = (
-                    f"its certificate was not accepted ({error.verify_message}). If a private authority "
-                    "signed it, set SSL_CERT_FILE to that authority's PEM file"
-                )
+                host, port = self._server.host, self._server.port
+                cause = not_accepted(host, port, error.verify_message, "its certificate")
             self._shared.unreachable(self._server.host, self._server.port, f"{cause} (errno {error.errno})")
             self._shared.warn(f"cannot connect to {self._server}: {cause}")
             return None, cause

@@ -10,7 +10,8 @@ from tapeline_addons._protocols.databases import Server
 from tapeline_addons._protocols.endpoints import is_loopback
 from tapeline_addons._protocols.postgres import SSL_REQUEST
 
-from .._program.environment import postgres_roots, upstream_roots
+from .._program.environment import postgres_roots
+from .server_tls import ServerTls, Terms
 
 
 class Upstream(NamedTuple):
@@ -21,7 +22,7 @@ class Upstream(NamedTuple):
     is_secure: bool
 
 
-async def connect(server: Server, *, client_asks_for_tls: bool) -> Upstream:
+async def connect(server: Server, tls: ServerTls, *, client_asks_for_tls: bool) -> Upstream:
     """Raises OSError. What the client would have checked is not known, so a remote server is verified."""
     if server.socket:
         return Upstream(*await asyncio.open_unix_connection(server.socket), is_secure=False)
@@ -36,7 +37,8 @@ async def connect(server: Server, *, client_asks_for_tls: bool) -> Upstream:
         if is_secure:
             usual = "require" if is_loopback(server.host) else "verify-full"
             mode = server.tls or os.environ.get("PGSSLMODE", "") * is_postgres or usual
-            await writer.start_tls(_context(mode), server_hostname=server.host)
+            context = _context(tls, tls.terms(server.host, server.port), mode)
+            await writer.start_tls(context, server_hostname=server.host)
         elif is_required:
             raise ConnectionError(0, "it does not offer TLS")
     except BaseException:
@@ -46,14 +48,9 @@ async def connect(server: Server, *, client_asks_for_tls: bool) -> Upstream:
 
 
 @lru_cache
-def _context(mode: str) -> ssl.SSLContext:
+def _context(tls: ServerTls, terms: Terms, mode: str) -> ssl.SSLContext:
     """`mode` is as Postgres's `sslmode`."""
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    context.check_hostname = mode == "verify-full"
-    if not mode.startswith("verify"):
-        context.verify_mode = ssl.CERT_NONE
-        return context
-    for file, folder in (upstream_roots(), (postgres_roots(), None)):
-        if file or folder:
-            context.load_verify_locations(file, folder)
+    terms = terms._replace(verifies=terms.verifies and mode.startswith("verify"))
+    context = tls.context(terms, map(str, filter(None, [postgres_roots()])))
+    context.check_hostname = terms.verifies and mode == "verify-full"
     return context

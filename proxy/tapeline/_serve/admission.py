@@ -43,6 +43,7 @@ class AdmissionRules:
     def __init__(self, site: Site, runs: OpenRuns, *, enforces_trust: bool) -> None:
         self.port = site.address.port
         self.users = site.users
+        self.base_at = site.base_at
         self.runs = runs
         self.parents = Parents(self.port)
         self.reach = Reach(site.ports, runs.settings)
@@ -154,11 +155,14 @@ class Admission(Routing):
             flow.kill()
             return
         self._flows = [*(one for one in self._flows if one.live), flow]
-        if self._upstream:
+        upstream = self._upstream
+        if not upstream and request.scheme == "http":
+            upstream = self._policy.base_at(request.host, request.port)
+        if upstream:
             login, request.path = split_login(request.path)
-            request.scheme, request.data.host, request.data.port = self._upstream
-            request.host_header = self._upstream.authority
-        if self._tunnel is None and not self._admit(
+            request.scheme, request.data.host, request.data.port = upstream
+            request.host_header = upstream.authority
+        if (login or self._tunnel is None) and not self._admit(
             login or Login.of(request.headers.get("proxy-authorization", ""))
         ):
             flow.kill()

@@ -17,6 +17,7 @@ from .._record.mitm.connection import ClientConnection
 from .._record.mitm.engine import Engine
 from .._record.mitm.inbound import Inbound
 from .._record.mitm.steps import Running, Steps
+from .._record.server_tls import ServerTls
 from .._record.stdio import FIRST_LINE, Stdio
 from .admission import Admission, AdmissionRules, Counting
 from .logs import cause, log, warn
@@ -39,8 +40,10 @@ class Recording:
         self._runs = runs
         self._settings = runs.settings.serve
         self._policy = AdmissionRules(site, runs, enforces_trust=enforces_trust)
+        servers = ServerTls(runs.settings.tls)
         self._engine = Engine(
             site.authority,
+            servers,
             Turns(),
             lambda message: warn("warning", message=message),
             lambda error: warn("connection_failed", cause=cause(error)),
@@ -49,6 +52,7 @@ class Recording:
         self._databases = statements.Shared(
             self._engine.shared.turns,
             site.authority,
+            servers,
             self._engine.shared.warn,
             permits.bars_writes if permits else None,
             self._policy.unreachable,

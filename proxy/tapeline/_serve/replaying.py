@@ -1,6 +1,7 @@
 """`serve replay`. Like `_replay`, it holds no code that can dial out."""
 
 import asyncio
+import re
 from functools import partial
 from itertools import count
 
@@ -14,6 +15,7 @@ from tapeline_addons._policy.bases import Upstream
 from tapeline_addons._policy.callers import Caller, Login, Users, as_run_name, run_key, split_login
 from tapeline_addons._protocols.call import Call
 from tapeline_addons._protocols.databases import Server
+from tapeline_addons._protocols.endpoints import Origin
 from tapeline_store._events import Headers, header, to_wire, with_header
 
 from .._network.sockets import BACKLOG
@@ -24,6 +26,8 @@ from .._replay.server.connection import Connection, Shared, pairs
 from .logs import cause, warn
 from .positions import Positions
 from .site import Site
+
+_PLAIN_URL = re.compile(r"http://\[?([^/\]]+)\]?:(\d{1,5})(/.*)")
 
 
 class _Visit:
@@ -69,29 +73,48 @@ class _Connection(Connection):
     """A replay connection that also checks logins, and takes requests sent to a base URL."""
 
     def __init__(
-        self, shared: Shared, number: int, visit: _Visit, upstream: Upstream | None, server: Server | None
+        self,
+        site: Site,
+        shared: Shared,
+        number: int,
+        visit: _Visit,
+        upstream: Upstream | None,
+        server: Server | None,
     ) -> None:
         super().__init__(shared, number, Destination.of(server) if server else None)
+        self._site = site
         self._visit = visit
         self._upstream = upstream
+        #: A CONNECT to one of our base URLs has logged the client in.
+        self._is_admitted = False
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._visit.address = (transport.get_extra_info("peername") or [""])[0]
         super().connection_made(transport)
 
     def admit(self, request: h11.Request) -> h11.Request | None:
-        headers, login = pairs(request), None
-        if self._upstream and request.target.startswith(b"/"):
-            login, path = split_login(request.target.decode())
-            renamed = with_header(headers, "host", self._upstream.authority)
+        headers, login, target, upstream = pairs(request), None, request.target.decode(), self._upstream
+        if found := _PLAIN_URL.fullmatch(target):  # a client may ask the proxy for one of our base URLs
+            upstream, target = self._site.base_at(found[1], int(found[2])), found[3]
+        if upstream and target.startswith("/"):
+            login, path = split_login(target)
+            renamed = with_header(headers, "host", upstream.authority)
             request = h11.Request(
                 method=request.method,
-                target=f"{self._upstream}{path}",
+                target=f"{upstream}{path}",
                 headers=to_wire(renamed),
                 http_version=request.http_version,
             )
+        if self._is_admitted and not login:
+            return request
         login = login or Login.of(header(headers, "proxy-authorization"))
         return request if self._visit.admit(login, headers if request.method == b"CONNECT" else ()) else None
+
+    def _enter(self, origin: Origin, own: bool) -> None:
+        if not self._caught and (upstream := self._site.base_at(origin.host, origin.port)):
+            self._upstream, self._is_admitted = upstream, True
+        else:
+            super()._enter(origin, own)
 
 
 class Replaying:
@@ -128,7 +151,7 @@ class Replaying:
             lambda message: warn("warning", message=message),
             self._open,
         )
-        return _Connection(shared, next(self._numbers), visit, upstream, server)
+        return _Connection(site, shared, next(self._numbers), visit, upstream, server)
 
     async def _verdict(self, request: Request) -> Response:
         """A reset answers with the verdict that it discards."""

@@ -69,6 +69,7 @@ class Site:
         #: The proxy's comes first. The others each stand for one server.
         self.listeners: list[tuple[Listener, Upstream | None]] = [(bind(options.listen), None)]
         self.listeners += [(bind(address), upstream) for address, upstream in options.bases]
+        self._bases = {address_of(listener).port: upstream for listener, upstream in self.listeners}
         # A database's client cannot log in to a proxy, so users would not guard these.
         self.forwarded = [(bind(address, guarded=False), server) for address, server in options.forwards]
         # These lead only to the service, which has its own guard.
@@ -92,6 +93,10 @@ class Site:
             self._notice.write_bundle(options.bundle)
         allow_many_files()
         stack.enter_context(logging_to_stderr())
+
+    def base_at(self, host: str, port: int) -> Upstream | None:
+        """The server behind the base URL at this address, which a client may be asking the proxy for."""
+        return self._bases.get(port) if is_loopback(host) else None
 
     @asynccontextmanager
     async def running(self, unready: Callable[[], str], routes: Sequence[Route] = ()) -> AsyncIterator[None]:

@@ -30,6 +30,8 @@ INBOUND = "tapeline.inbound"
 TOO_LARGE = "tapeline.too_large"
 #: The flow has been refused, and is recorded all the same.
 BARRED = "tapeline.barred"
+#: The user has been told why the flow failed.
+EXPLAINED = "tapeline.explained"
 
 _NO_CLOSE_FRAME = 1006
 _NOT_SENT = "this request was not sent, because it cannot be recorded: "

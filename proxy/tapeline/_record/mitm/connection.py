@@ -21,9 +21,11 @@ from mitmproxy.proxy.server import LiveConnectionHandler
 from ..._network.sockets import BACKLOG, Client, reset
 from ..._program.settling.turns import Turns
 from .addon import CONNECTION, EXCHANGE, INBOUND, RECORDER, WAS_RESET
-from .patches import OURS
+from .last_bytes import LastBytes
+from .patches import OURS, ends_by_closing
 from .routing import Forwarding, name_by_host_header
 from .tls import Tls
+from .tls_to_server import TlsToServer
 
 _MODE = ProxyMode.parse("regular")
 _MOST_JOINED = 2**18
@@ -34,7 +36,7 @@ class Shared:
     """What all connections have in common."""
 
     options: Options
-    tls: Tls
+    tls: tuple[Tls, TlsToServer]
     turns: Turns
     warn: Callable[[str], None]
     fail: Callable[[Exception], object]
@@ -65,7 +67,7 @@ class ClientConnection(LiveConnectionHandler):
         self._first = first
         self._shared = shared
         self._number = client.number
-        self._addons = (shared.tls, *addons, Forwarding())
+        self._addons = (*shared.tls, *addons, Forwarding())
         #: The latest, which over HTTP/1.1 is the only one.
         self._flow: http.HTTPFlow | None = None
         self._asked_at = 0
@@ -82,6 +84,11 @@ class ClientConnection(LiveConnectionHandler):
                 name_by_host_header(data)
         elif hook.name == "server_connect_error" and self.client.connected:
             await self._take_turn()
+        elif hook.name == "response" and self.client.alpn != b"h2":
+            if data.metadata.get(WAS_RESET) and not ends_by_closing(data):  # it was whole by then
+                del data.metadata[WAS_RESET]
+            if data.response.status_code >= 300:
+                self._stop_uploading()
         try:
             for addon in self._addons:
                 if (method := getattr(addon, hook.name, None)) and inspect.isawaitable(
@@ -97,10 +104,24 @@ class ClientConnection(LiveConnectionHandler):
 
     async def handle_connection(self, connection: Connection) -> None:
         io = self.transports[connection]
-        read = self._read_client if connection is self.client else self._read
+        read: Callable[..., object] = self._read_client
+        if connection is not self.client:
+            read = partial(self._read, LastBytes(cast("asyncio.StreamWriter", io.writer).transport))
         # mitmproxy only ever calls `read`, which now goes through ours.
         io.reader = cast("asyncio.StreamReader", SimpleNamespace(read=partial(read, cast("Any", io.reader))))
         await super().handle_connection(connection)
+
+    async def drain_writers(self) -> None:
+        """Runs after each read. mitmproxy's would not read a server's answer while its upload is held up."""
+        client = self.transports.get(self.client)
+        reads_client = client is not None and client.handler is asyncio.current_task()
+        for io in list(self.transports.values()) if reads_client else [client]:
+            try:
+                if io and io.writer:
+                    await io.writer.drain()
+            except OSError:
+                if client and io is client and client.handler:  # a server's last bytes are still to be read
+                    client.handler.cancel()
 
     def log(self, message: str, level: int = logging.INFO, exc_info: Any = None) -> None:
         """mitmproxy's messages quote traffic, so none is shown. Its crashes leave the client waiting."""
@@ -114,17 +135,13 @@ class ClientConnection(LiveConnectionHandler):
         first, self._first = self._first, b""
         return first or await reader.read(size)
 
-    async def _read(self, reader: asyncio.StreamReader, size: int) -> bytes:
+    async def _read(self, last: LastBytes, reader: asyncio.StreamReader, size: int) -> bytes:
         if self._flow and (recorder := self._flow.metadata.get(RECORDER)):
             await recorder.keep_up(self._flow.metadata.get(EXCHANGE))
-        try:
-            data = await reader.read(size)
-        except OSError:
-            # mitmproxy takes a reset for a close, which ends a body that has no length as if it were whole.
-            if self._flow and self._flow.live and self.client.alpn != b"h2":
-                self._flow.metadata[WAS_RESET] = True
-            await self._take_turn()
-            raise
+        data = await reader.read(size)
+        # mitmproxy takes a reset for a close, which ends a body that has no length as if it were whole.
+        if not data and last.was_reset and self._flow and self._flow.live and self.client.alpn != b"h2":
+            self._flow.metadata[WAS_RESET] = True
         # A full buffer is the middle of a download, where nobody is racing.
         if len(data) < size and self._flow and self._flow.server_conn.connected:
             await self._take_turn()
@@ -137,6 +154,14 @@ class ClientConnection(LiveConnectionHandler):
             await self._shared.turns.take(object(), self._shared.turns.count)
         elif self._flow and self._flow.live and EXCHANGE in self._flow.metadata:
             await self._shared.turns.take(self._flow.metadata[EXCHANGE], self._asked_at)
+
+    def _stop_uploading(self) -> None:
+        """A server that has refused a request may never read the rest, and the next would wait behind it."""
+        for connection, io in list(self.transports.items()):
+            transport = io.writer.transport if isinstance(io.writer, asyncio.StreamWriter) else None
+            if connection is not self.client and transport and transport.get_write_buffer_size():
+                transport.abort()
+                self.close_connection(connection)
 
     def _break_off(self, error: Exception) -> None:
         if self._flow and self._flow.live and (recorder := self._flow.metadata.get(RECORDER)):

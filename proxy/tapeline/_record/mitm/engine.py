@@ -11,11 +11,12 @@ from mitmproxy.master import Master
 
 from ..._network.sockets import BACKLOG, Client, Listener
 from ..._program.authority import Authority
-from ..._program.environment import upstream_roots
 from ..._program.settling.turns import Turns
+from ..server_tls import ServerTls
 from . import patches
 from .connection import Shared
 from .tls import Tls
+from .tls_to_server import TlsToServer
 
 #: Seconds given to connections to end by themselves.
 _LAST_WORDS = 0.5
@@ -30,6 +31,7 @@ class Engine:
     def __init__(
         self,
         authority: Authority,
+        servers: ServerTls,
         turns: Turns,
         warn: Callable[[str], None],
         fail: Callable[[Exception], object],
@@ -40,18 +42,15 @@ class Engine:
         self._numbers = count(1)
         self._stopped = False
         patches.install()
-        tls = Tls(authority, warn)
+        tls = Tls(authority, warn), TlsToServer(servers, warn)
         # The master is here for the options that the layers read. It never runs.
         master = Master(None)
-        master.addons.add(Proxyserver(), tls)
-        roots_file, roots_folder = upstream_roots()
+        master.addons.add(Proxyserver())
         master.options.update(
             connection_strategy="lazy",
             rawtcp=False,
             validate_inbound_headers=False,  # it is for the client to judge what its server sends
             tcp_timeout=_TEN_YEARS,
-            ssl_verify_upstream_trusted_ca=roots_file,
-            ssl_verify_upstream_trusted_confdir=roots_folder,
         )
         self.shared = Shared(master.options, tls, turns, warn, fail)
 

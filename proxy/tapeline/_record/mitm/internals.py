@@ -10,14 +10,18 @@ from tapeline_store._errors import TapelineError
 
 #: By module, and class if there is one.
 _USED = {
-    "addons.tlsconfig:TlsConfig": "configure request tls_start_client tls_start_server",
-    "proxy.server:LiveConnectionHandler": "handle_hook handle_connection log layer max_conns transports",
+    "net.tls:": "_create_ssl_context",
+    "net.http.http1:": "read_request_head read_response_head",
+    "proxy.server:LiveConnectionHandler": "handle_hook handle_connection log layer max_conns transports "
+    "drain_writers close_connection",
     "proxy.layers.http:": "Http1Client Http1Server HttpStream SendHttp",
     "proxy.layers.http:HttpStream": "check_body_size state_consume_request_body request_body_buf "
     "check_killed send_response start_request_stream state_errored",
     "proxy.layers.http._events:": "RequestData",
     "proxy.layers.http._hooks:": "HttpRequestHook HttpResponseHeadersHook",
-    "proxy.layers.http._http1:Http1Connection": "_handle_event read_body body_reader buf done",
+    "proxy.layers.http._http1:": "http1",
+    "proxy.layers.http._http1:Http1Connection": "_handle_event read_body body_reader buf done mark_done "
+    "request_done response_done",
     "proxy.layers.http._http1:Http1Client": "read_headers",
     "proxy.layers.http._upstream_proxy:HttpUpstreamProxy": "make",
     "proxy.layers.websocket:WebsocketConnection": "receive_data frame_buf",

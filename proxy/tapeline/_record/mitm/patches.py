@@ -2,7 +2,8 @@
 
 Over HTTP/1.1 it takes an interim response such as 103 for the final one, and raises on trailers: both are
 left out. It holds a head, a request's body and a WebSocket message whatever their length. It encrypts a
-request's body in one go, during which no other client would be served.
+request's body in one go, during which no other client would be served. It refuses a repeated length, and
+an IPv6 address with no brackets. It loses its place when an answer ends before its request has been sent.
 """
 
 import logging
@@ -14,12 +15,14 @@ from typing import Any
 
 import h11
 from mitmproxy import http
-from mitmproxy.net.http.http1 import assemble_response, expected_http_body_size
+from mitmproxy.net.http import http1
+from mitmproxy.net.http.http1 import assemble_response, expected_http_body_size, read
 from mitmproxy.proxy import commands, events, layer
 from mitmproxy.proxy.layers import http as http_layer
 from mitmproxy.proxy.layers import websocket
 from mitmproxy.proxy.layers.http import _events, _hooks, _http1
 
+from tapeline_addons._protocols.heads import bracketed_target, framed_once
 from tapeline_addons._protocols.refusal import refusal
 from tapeline_store._errors import TapelineError
 from tapeline_store._limits import MAX_BODY, MAX_HEAD, over
@@ -36,6 +39,25 @@ def install() -> None:
     """mitmproxy has no hook for this: its layers look each class up by name."""
     vars(http_layer).update(Http1Client=_ToServer, Http1Server=_ToClient, HttpStream=_Stream)
     vars(websocket).update(WebsocketConnection=_Frames)
+    vars(http1).update(read_request_head=_read_request_head, read_response_head=_read_response_head)
+
+
+def _read_request_head(lines: list[bytes]) -> http.Request:
+    words = lines[0].split()
+    if len(words) == 3 and not words[1].startswith(b"/"):
+        host = next((line[5:].strip() for line in lines if line[:5].lower() == b"host:"), b"")
+        words[1] = bracketed_target(words[1].decode("latin-1"), host.decode("latin-1")).encode("latin-1")
+        lines = [b" ".join(words), *lines[1:]]
+    return read.read_request_head(framed_once(lines))
+
+
+def _read_response_head(lines: list[bytes]) -> http.Response:
+    return read.read_response_head(framed_once(lines))
+
+
+def ends_by_closing(flow: http.HTTPFlow) -> bool:
+    """Whether only the end of the connection marks the end of the flow's response."""
+    return expected_http_body_size(flow.request, flow.response) == -1
 
 
 class _Http1(_http1.Http1Connection):
@@ -73,6 +95,16 @@ class _ToServer(_Http1, _http1.Http1Client):
             if not self.buf.maybe_extract_lines():
                 return
         yield from _http1.Http1Client.read_headers(self, event)
+
+    def mark_done(self, *, request: bool = False, response: bool = False) -> layer.CommandGenerator[None]:
+        yield from super().mark_done(request=request, response=response)
+        if self.response_done and not self.request_done:
+            self.state = self._answered_early
+
+    def _answered_early(self, event: events.Event) -> layer.CommandGenerator[None]:
+        """The answer is whole, so the server's hanging up is no error."""
+        if isinstance(event, events.ConnectionClosed):
+            yield commands.CloseConnection(self.conn)
 
 
 class _WithoutTrailers:

@@ -16,7 +16,7 @@ from tapeline_addons._protocols.databases import Server
 from tapeline_addons._protocols.endpoints import bracketed, is_loopback
 
 from ..parent import Parent, Parents
-from .addon import EXCHANGE, UNRECORDED, cause_of, refuse, was_sent
+from .addon import EXCHANGE, EXPLAINED, UNRECORDED, cause_of, refuse, was_sent
 
 _REMEDY = (
     "Of databases and buses, only Postgres and Redis can be recorded. Mark the calls to another with @step, "
@@ -122,12 +122,8 @@ class Routing:
         if cause_of(flow).startswith(("Cannot parse", "HTTP/1 protocol error: illegal")):
             self._warn(f"{flow.request.host} did not speak valid HTTP: {cause_of(flow)}")
         elif flow.error and flow.client_conn.connected and not was_sent(flow):
-            if "certificate verify failed" in flow.error.msg.lower():
-                self._warn(
-                    f"the certificate of {flow.request.host} was not accepted ({flow.error.msg}). If a "
-                    "private authority signed it, set SSL_CERT_FILE to that authority's PEM file."
-                )
-            elif parent := flow.metadata.get(_PARENT):
+            parent = flow.metadata.get(_PARENT)
+            if parent and EXPLAINED not in flow.metadata:
                 self._warn(f"cannot go through the proxy {parent.host}:{parent.port}: {flow.error.msg}")
 
 

@@ -1,9 +1,10 @@
-"""The mitmproxy addon for TLS: our authority towards the client, mitmproxy's checks towards the server."""
+"""The mitmproxy addon for TLS towards the client, which is shown certificates from our own authority."""
 
 from collections.abc import Callable
+from weakref import WeakKeyDictionary
 
-from mitmproxy import tls
-from mitmproxy.addons.tlsconfig import TlsConfig
+from cachetools import LRUCache
+from mitmproxy import connection, tls
 from mitmproxy.proxy.server_hooks import ServerConnectionHookData
 from OpenSSL import SSL
 
@@ -11,12 +12,15 @@ from ..._program.authority import Authority
 from ..._terminal import distrust
 
 
-class Tls(TlsConfig):
-    """mitmproxy's TLS addon, changed to show clients certificates from our own authority."""
+class Tls:
+    """The mitmproxy addon that starts TLS with each client, and says when one does not trust us."""
 
     def __init__(self, authority: Authority, warn: Callable[[str], None]) -> None:
         self._authority = authority
         self._warn = warn
+        self._connections: WeakKeyDictionary[connection.Connection, _ToClient] = WeakKeyDictionary()
+        #: Clients' addresses, each with a host that it has sent something to.
+        self._heard: LRUCache[tuple[str, str], bool] = LRUCache(4096)
         self._context = SSL.Context(SSL.TLS_SERVER_METHOD)
         for certificate in authority.root.intermediates:
             self._context.add_extra_chain_cert(certificate)
@@ -27,32 +31,27 @@ class Tls(TlsConfig):
             )
         )
 
-    def configure(self, updated: object) -> None:
-        """Does nothing. mitmproxy's version would create an authority in the user's home."""
-
-    def request(self, flow: object) -> None:
-        """Does nothing. mitmproxy's version serves its own authority's revocation list."""
-
-    def tls_start_client(self, tls_start: tls.TlsData) -> None:
-        connection = tls_start.ssl_conn = _ToClient(self._context)
-        connection.use_certificate(self._authority.leaf(_host(tls_start)))
-        connection.use_privatekey(self._authority.leaf_key)
-        connection.set_accept_state()
-
-    def tls_start_server(self, tls_start: tls.TlsData) -> None:
-        """The server is spoken to in HTTP/2 only for a client that is."""
-        if not tls_start.conn.alpn_offers:
-            tls_start.conn.alpn_offers = (
-                [b"h2", b"http/1.1"] if tls_start.context.client.alpn == b"h2" else [b"http/1.1"]
-            )
-        super().tls_start_server(tls_start)
+    def tls_start_client(self, data: tls.TlsData) -> None:
+        host, address = _host(data), data.context.client.peername[0]
+        ours = data.ssl_conn = self._connections[data.conn] = _ToClient(self._context)
+        ours.host, ours.on_first_bytes = host, lambda: self._heard.update({(address, host): True})
+        ours.use_certificate(self._authority.leaf(host))
+        ours.use_privatekey(self._authority.leaf_key)
+        ours.set_accept_state()
 
     def server_connected(self, data: ServerConnectionHookData) -> None:
         if data.client.alpn == b"h2" and not data.client.tls:
             data.server.alpn = b"h2"
 
     def tls_failed_client(self, data: tls.TlsData) -> None:
+        self._connections.pop(data.conn, None)
         self._warn(distrust(_host(data)))
+
+    def client_disconnected(self, client: connection.Client) -> None:
+        """Some clients, such as wget, judge a certificate only after the handshake, and then just leave."""
+        ours = self._connections.pop(client, None)
+        if ours and ours.on_first_bytes and (client.peername[0], ours.host) not in self._heard:
+            self._warn(distrust(ours.host))
 
 
 class _ToClient(SSL.Connection):
@@ -62,7 +61,17 @@ class _ToClient(SSL.Connection):
     can lose its connection.
     """
 
+    host = ""
+    #: It is taken away once it has been called.
+    on_first_bytes: Callable[[], None] | None = None
     _holding = False
+
+    def recv(self, bufsiz: int, flags: int | None = None) -> bytes:
+        data = super().recv(bufsiz, flags)
+        if self.on_first_bytes:
+            self.on_first_bytes()
+            self.on_first_bytes = None
+        return data
 
     def do_handshake(self) -> None:
         super().do_handshake()

@@ -4,7 +4,7 @@ import asyncio
 import ssl
 from collections.abc import AsyncIterator, Callable, Coroutine
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING, Any, Protocol
 from urllib.parse import urlsplit
@@ -15,6 +15,7 @@ from tapeline_addons._protocols import local
 from tapeline_addons._protocols.call import PROXY_HEADERS, Call
 from tapeline_addons._protocols.databases import Server, scheme_of
 from tapeline_addons._protocols.endpoints import Origin, absolute_url, is_loopback
+from tapeline_addons._protocols.heads import bracketed_target, head_framed_once
 from tapeline_addons._protocols.refusal import LOGIN_REQUIRED, refusal
 from tapeline_store._events import Headers, from_wire, header, to_wire, without
 from tapeline_store._limits import MAX_BODY, MAX_HEAD, over
@@ -74,6 +75,8 @@ class Shared:
     destination: Callable[[asyncio.BaseTransport], Destination | None]
     warn: Callable[[str], None]
     open: set["Connection"]
+    #: The hosts to which a client has sent something over TLS.
+    heard: set[str] = field(default_factory=set)
 
 
 class Connection(Wire):
@@ -87,6 +90,8 @@ class Connection(Wire):
         self._number = number
         self._tunnel: Origin | None = None
         self._caught = False
+        #: The host for which TLS has begun, until the client sends something over it.
+        self._unheard = ""
         #: What has taken the connection over from HTTP/1.1.
         self._switched: Callable[[bytes], None] | None = None
         self._relayed: asyncio.StreamReader | None = None
@@ -108,6 +113,9 @@ class Connection(Wire):
             self._enter(origin, not destination.server and self._is_own(origin))
 
     def received(self, data: bytes) -> None:
+        if self._unheard:
+            self._shared.heard.add(self._unheard)
+            self._unheard = ""
         if self._relayed:
             self._relayed.feed_data(data)
         elif self._switched:
@@ -121,7 +129,7 @@ class Connection(Wire):
         elif self._tunnel and not self._request and (server := self._database(self._tunnel, data)):
             self._play(server, data)
         elif data:
-            self._parser.receive_data(data)
+            self._parser.receive_data(data if self._request else head_framed_once(data))
             if self._answering:
                 self._ahead += len(data)
                 if self._ahead > MAX_HEAD:
@@ -130,6 +138,8 @@ class Connection(Wire):
 
     def closed(self) -> None:
         self._shared.open.discard(self)
+        if self._unheard and not self._shaking_hands and self._unheard not in self._shared.heard:
+            self.distrusted()  # wget judges a certificate after the handshake
         if self._relayed:
             self._relayed.feed_eof()
         elif self._task:
@@ -258,6 +268,7 @@ class Connection(Wire):
     def _address(self, method: str, target: str, headers: Headers) -> tuple[Origin, str]:
         if self._tunnel and method != "CONNECT" and "://" not in target.partition("?")[0][:8]:
             return self._tunnel, target
+        target = bracketed_target(target, header(headers, "host"))
         if method == "CONNECT":
             target = f"http://{target}"
         elif target.startswith(("/", "*")):
@@ -285,7 +296,7 @@ class Connection(Wire):
         self._tunnel = origin
 
         def secure() -> ssl.SSLContext:
-            self._tunnel = origin._replace(scheme="https")
+            self._tunnel, self._unheard = origin._replace(scheme="https"), origin.host
             return self._context(origin.host)
 
         if own and self._shared.relay:

@@ -1,6 +1,6 @@
 """What a fork does with a request that the tape cannot answer: a live model, a stub, or the refusal."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 
 from msgspec.structs import replace
@@ -12,7 +12,7 @@ from tapeline_addons._protocols.call import Call
 from tapeline_addons._protocols.databases import is_statement
 from tapeline_addons._protocols.endpoints import Target
 from tapeline_addons._report.divergence import Divergence
-from tapeline_addons._settings import Stub
+from tapeline_addons._settings import Settings
 from tapeline_store._errors import TapelineError
 
 from ..._replay.chosen_order import ChosenOrder
@@ -29,7 +29,7 @@ class ForkPolicy:
     """Sends model calls that pass the gate to their provider, and answers tools from stubs."""
 
     def __init__(
-        self, session: Session, ordering: ChosenOrder, change: Variation, gate: Gate, stubs: Sequence[Stub]
+        self, session: Session, ordering: ChosenOrder, change: Variation, gate: Gate, settings: Settings
     ) -> None:
         #: In the new run.
         self.live_steps: list[int] = []
@@ -39,8 +39,8 @@ class ForkPolicy:
         self._ordering = ordering
         self._change = change
         self._gate = gate
-        self._stubs = stubs
-        self._client = None if change.budget is None else live.client()
+        self._stubs = settings.stubs
+        self._client = None if change.budget is None else live.client(settings.tls)
 
     def takes_over(self, call: Call, match: Match) -> Divergence | None:
         first, seq = self._change.first_live, match.step.seq
@@ -113,7 +113,7 @@ class ForkPolicy:
             await pass_on(outlet.end)
         except live.FAILURES as error:
             self.failed_steps.add(outlet.exchange.step)
-            note(f"a live call to {host} failed: {type(error).__name__}")
+            note(f"a live call to {host} failed: {live.cause(error)}")
             await pass_on(outlet.cut)
         finally:
             self._ordering.awaited_elsewhere -= 1

@@ -82,7 +82,7 @@ def reask(
 
     async def main() -> None:
         room = asyncio.Semaphore(_AT_ONCE)
-        async with live.client() as client:
+        async with live.client(settings.tls) as client:
 
             async def ask(row: Reasked, call: Call) -> None:
                 async with room:
@@ -147,7 +147,7 @@ async def _ask(client: httpx.AsyncClient, row: Reasked, call: Call, times: int, 
             async with live.send(client, call) as response:
                 body = masker.call(Call("POST", call.url, (), await response.aread())).body
         except live.FAILURES as error:
-            row.verdict, row.reason = "error", f"the call to {target.host} failed: {type(error).__name__}"
+            row.verdict, row.reason = "error", f"the call to {target.host} failed: {live.cause(error)}"
             return
         reading = read(Traffic(target.host, target.path, parse(call.body), documents(body)))
         if response.status_code != 200 or reading is None or not documents(body):

@@ -76,7 +76,7 @@ def fork(
         session = program.session
         session.edits = edits
         ordering = ChosenOrder(session, plan, order, program.driver)
-        policy = ForkPolicy(session, ordering, change, gate, settings.stubs)
+        policy = ForkPolicy(session, ordering, change, gate, settings)
         writer, started = store.start(info), monotonic()
         try:
             capture = Capture(writer, masker, lambda: monotonic() - started)
