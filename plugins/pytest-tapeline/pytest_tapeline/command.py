@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 #: Raised whenever the plugin needs something of the command that an older one lacks.
-PROTOCOL = 1
+PROTOCOL = 2
 
 Outcome = Literal["passed", "failed", "abandoned"]
 _EXIT_CODES: dict[Outcome, int] = {"passed": 0, "failed": 1, "abandoned": 2}
@@ -104,6 +104,8 @@ class Verdict:
     is_cause: bool = True
     #: For the end of the session.
     notes: list[str] = field(default_factory=list)
+    #: For pytest's list of warnings.
+    warnings: list[str] = field(default_factory=list)
 
 
 class TapeProcess:
@@ -153,7 +155,7 @@ class TapeProcess:
                 raise
             if not process.returncode and answer:
                 fields = json.loads(answer)
-                return Verdict(fields["problems"], fields["is_cause"], fields["notes"])
+                return Verdict(fields["problems"], fields["is_cause"], fields["notes"], fields["warnings"])
             self._said.seek(0)
             said = self._said.read().decode(errors="replace").strip()
         return Verdict([said or f"tapeline exited with {process.returncode}, and gave no verdict"])

@@ -5,6 +5,7 @@ earlier, and a server's name that it could not look up, as on a machine with no 
 databases and the test's own servers, so there only HTTP counts.
 """
 
+import _socket
 import errno
 import re
 import socket
@@ -40,7 +41,8 @@ class Guard:
     def install(self) -> None:
         """Call it for each test. Other plugins patch these too, and may have taken ours away with theirs."""
         for owner, names, wrap in (
-            (socket, ["getaddrinfo"], self._looking_up),
+            # Below `socket.getaddrinfo`, which pytest-socket puts back only if it finds its own there.
+            (_socket, ["getaddrinfo"], self._looking_up),
             (_Socket, ["connect", "connect_ex"], self._connecting),
             (_Socket, ["send", "sendall", "sendmsg"], self._sending),
             (ssl.SSLSocket, ["send", "write"], self._sending),

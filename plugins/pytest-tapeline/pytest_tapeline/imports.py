@@ -2,9 +2,11 @@
 
 Clients made then are pointed at the front proxy. A call made then is on no test's tape: a module is imported
 once, whichever tests are selected. So a call by a module that marked tests need is refused, in recording too,
-where it would otherwise seem to work. A module that only unmarked tests need may call what it likes.
+where it would otherwise seem to work. A module that only unmarked tests need has the user's own variables,
+and may call what it likes.
 """
 
+import os
 import sys
 import threading
 from collections.abc import Generator
@@ -13,6 +15,7 @@ from typing import Any
 
 import pytest
 
+from .import_hook import ImportHook
 from .reports import warn
 from .sources import Sources, is_marked
 from .traffic import Phase, Traffic
@@ -34,6 +37,9 @@ class Imports:
         self._phase = Phase(self._is_for_unmarked_tests, is_import=True)
         self._open = ExitStack()
         self._open.enter_context(traffic.during(self._phase))
+        if unneeded := sources.unneeded_files():
+            hook = ImportHook(lambda file: os.path.realpath(file) in unneeded, self._point)
+            self._open.enter_context(hook.installed())
         config.add_cleanup(self._open.close)
 
     def explain_failed_conftest(self) -> None:
@@ -59,6 +65,11 @@ class Imports:
     def pytest_collection_finish(self) -> None:
         self._warn_of_refusals()
         self._open.close()
+
+    def _point(self, has_variables: bool) -> None:
+        if has_variables != self._phase.has_variables:
+            self._phase.has_variables = has_variables
+            self._traffic.point_again()
 
     def _warn_of_refusals(self) -> None:
         if refusal := self._take_refusal():

@@ -16,13 +16,19 @@ from .taping import Taping
 from .traffic import Traffic
 from .wide_fixtures import WideFixtures
 
+_FORKED = (
+    "a test marked `tapeline` cannot run in a forked process, as under pytest-forked, so it was not run.\n"
+    "Drop --forked or the test's `forked` marker. To spread tests over processes, use xdist."
+)
+
 
 class MarkedTests:
     """Registered only in a session that has collected a marked test."""
 
     def __init__(self, config: pytest.Config, traffic: Traffic, marked: Sequence[pytest.Item]) -> None:
         self._traffic = traffic
-        self._fixtures = WideFixtures(traffic, marked, is_recording=mode_of(config) == "record")
+        self._is_recording = mode_of(config) == "record"
+        self._fixtures = WideFixtures(traffic, marked, is_recording=self._is_recording)
         self._running: tuple[Taping, HeldReports] | None = None
         config.add_cleanup(self._end_tape)
 
@@ -40,9 +46,15 @@ class MarkedTests:
     def pytest_runtest_setup(self, item: pytest.Item) -> None:
         marker = item.get_closest_marker("tapeline")
         self._traffic.leftovers.is_unmarked_test_running = not marker
-        if marker:
-            self._fixtures.before_marked_test(item)
-            self._running = Taping(item, marker, self._traffic), HeldReports(item)
+        if not marker:
+            return
+        taping = Taping(item, marker, self._traffic)
+        running = taping, HeldReports(item, is_recording=self._is_recording)
+        if self._traffic.is_forked:
+            self._running = running
+            taping.stop(_FORKED)
+        self._fixtures.before_marked_test(item)
+        self._running = running
 
     @pytest.hookimpl(hookwrapper=True)
     def pytest_fixture_setup(self, fixturedef: Any, request: Any) -> Generator[None, Any, None]:
@@ -58,7 +70,7 @@ class MarkedTests:
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_call(self) -> None:
         if (taping := self._begin_tape()) and taping.error:
-            pytest.fail(taping.error, pytrace=False)
+            taping.stop(taping.error)
 
     # As the outermost wrapper, it sees what xfail and unittest have made of the report.
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
@@ -85,8 +97,8 @@ class MarkedTests:
         if self._traffic.afterwards.take_stopped():
             warn(
                 session.config,
-                "Tapeline refused a call by a thread that a marked test had left running. To have its calls "
-                "on the tape, wait for it in the test. A thread that tests share belongs in a fixture.",
+                "Tapeline refused a call by a task or a thread that a marked test had left running. To have "
+                "its calls on the tape, wait for it in the test. One that tests share belongs in a fixture.",
             )
 
     def _begin_tape(self) -> Taping | None:

@@ -11,6 +11,8 @@ from typing import Any
 import pytest
 
 _ARGUMENTS = ("tape", "order", "expect", "forbid")
+#: When the session began, in seconds since 1970.
+STARTED = pytest.StashKey[float]()
 
 
 class MarkerError(Exception):
@@ -39,6 +41,9 @@ def request_for(item: pytest.Item, marker: pytest.Mark) -> dict[str, Any]:
         "expect": _listed(marker.kwargs.get("expect")),
         "forbid": _listed(marker.kwargs.get("forbid")),
         "fail_on": config.getoption("--tapeline-fail-on"),
+        "test": _node_id(item),
+        "must_call": _is_written_on(item, marker),
+        "session_started": config.stash[STARTED],
     }
     try:
         json.dumps(request)
@@ -59,10 +64,20 @@ def _listed(expectations: object) -> object:
     return [dict(expectations)] if isinstance(expectations, Mapping) else expectations or []
 
 
+def _is_written_on(item: pytest.Item, marker: pytest.Mark) -> bool:
+    """False for the marker of a class or a module, and for one that a hook has added."""
+    decorators = getattr(getattr(item, "function", None), "pytestmark", ())
+    return any(one is marker for one in (*decorators, *getattr(getattr(item, "callspec", None), "marks", ())))
+
+
+def _node_id(item: pytest.Item) -> str:
+    if getattr(item.config.option, "loadgroup", False) and item.get_closest_marker("xdist_group"):
+        return item.nodeid.rpartition("@")[0] or item.nodeid  # `--dist loadgroup` has added the group's name
+    return item.nodeid
+
+
 def _file_name(item: pytest.Item) -> str:
     """A file name for the test's tape, with a hash wherever two tests' names could come out the same."""
-    name = item.nodeid.partition("::")[2].replace("::", ".")
-    if getattr(item.config.option, "loadgroup", False) and item.get_closest_marker("xdist_group"):
-        name = name.rpartition("@")[0] or name  # `--dist loadgroup` has added the group's name
+    name = _node_id(item).partition("::")[2].replace("::", ".")
     plain = re.sub(r"[^\w.-]+", "-", name, flags=re.ASCII).strip("-")[:100]
     return name if plain == name else f"{plain}-{sha256(name.encode()).hexdigest()[:8]}"

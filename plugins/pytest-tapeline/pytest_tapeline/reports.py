@@ -13,7 +13,7 @@ NOTES = "tapeline_notes"
 
 
 class TapelineWarning(UserWarning):
-    """A call that belongs to no test was refused."""
+    """A call that belongs to no test was refused, or a tape is empty."""
 
 
 def warn(config: pytest.Config, message: str) -> None:
@@ -24,11 +24,20 @@ def warn(config: pytest.Config, message: str) -> None:
     )
 
 
+def fail_report(item: pytest.Item, report: pytest.TestReport, text: str) -> None:
+    """Whether it had passed, failed, skipped or failed as expected."""
+    failure = pytest.CallInfo.from_call(lambda: pytest.fail(text, pytrace=False), "call").excinfo
+    assert failure
+    report.outcome, report.longrepr = "failed", item.repr_failure(failure)
+    vars(report).pop("wasxfail", None)
+
+
 class HeldReports:
     """One test's reports of its setup, call and teardown, which may yet be changed."""
 
-    def __init__(self, item: pytest.Item) -> None:
+    def __init__(self, item: pytest.Item, *, is_recording: bool) -> None:
         self._item = item
+        self._is_recording = is_recording
         self._reports: dict[str | None, pytest.TestReport] = {}
         #: By stage, what the test itself raised, in a line.
         self._raised: dict[str | None, str] = {}
@@ -51,31 +60,31 @@ class HeldReports:
     def outcome(self) -> Outcome:
         if self._has_failed:
             return "failed"
-        return "passed" if "call" in self._reports and self._reports["call"].passed else "abandoned"
+        call = self._reports.get("call")
+        # A test that fails as expected needs a tape too.
+        is_good = call and (call.passed or (self._is_recording and hasattr(call, "wasxfail")))
+        return "passed" if is_good else "abandoned"
 
     def apply(self, verdict: Verdict) -> None:
         teardown = self._reports["teardown"]
         own = self._reports.get("call") or self._reports.get("setup") or teardown
         setattr(teardown, NOTES, verdict.notes)
-        if not verdict.problems or own.skipped:
+        for warning in verdict.warnings:
+            warn(self._item.config, warning)
+        if not verdict.problems:
             return
         text = "\n\n".join(verdict.problems)
         if any(own is one for one in self._logged):  # another plugin ran the test, and did not wait
-            self._fail(teardown, text)
+            fail_report(self._item, teardown, text)
         elif own.failed and not (verdict.is_cause or self._raised_a_refusal):
             own.sections.append(("tapeline", text))
         else:
             raised = [line for line in self._raised.values() if shorten(text, 40, placeholder="") not in line]
-            self._fail(own, "\n\n".join([text, *(f"The test raised {line}" for line in raised[:1])]))
+            text = "\n\n".join([text, *(f"The test raised {line}" for line in raised[:1])])
+            fail_report(self._item, own, text)
             own.when = "call"  # a fixture's call that diverges is the test's failure too
             if verdict.is_cause and own is not teardown:
                 teardown.outcome, teardown.longrepr = "passed", None
-
-    def _fail(self, report: pytest.TestReport, text: str) -> None:
-        failure = pytest.CallInfo.from_call(lambda: pytest.fail(text, pytrace=False), "call").excinfo
-        assert failure
-        report.outcome, report.longrepr = "failed", self._item.repr_failure(failure)
-        vars(report).pop("wasxfail", None)
 
 
 def _in_a_line(error: pytest.ExceptionInfo[BaseException], test_file: Path) -> str:

@@ -7,6 +7,7 @@ is left alone.
 
 import os
 import sys
+import time
 from argparse import Namespace
 from collections.abc import Generator
 from pathlib import Path
@@ -16,12 +17,15 @@ import pytest
 
 from .command import CommandError, find_command
 from .imports import Imports
+from .late_markers import LateMarkers
 from .marked_tests import MarkedTests
+from .marker import STARTED
 from .sources import Sources
 from .summary import Summary
 from .traffic import Traffic
 
 _SEALED = "TAPELINE_PYTEST_SEALED"
+_STARTED = "tapeline_started"
 
 
 class Startup:
@@ -46,13 +50,21 @@ class Startup:
             "markers",
             "tapeline(tape=None, order=None, expect=(), forbid=()): replay this test's traffic from a tape",
         )
-        config.pluginmanager.register(Summary(), "tapeline-summary")
+        config.stash[STARTED] = getattr(config, "workerinput", {}).get(_STARTED, time.time())
+        config.pluginmanager.register(Summary(config.stash[STARTED]), "tapeline-summary")
         if not self._has_looked:  # a conftest.py has loaded the plugin
             self._look(config, config.option)
 
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_configure_node(self, node: Any) -> None:
+        """Tells each of xdist's workers when the session began."""
+        node.workerinput[_STARTED] = node.config.stash[STARTED]
+
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         config = session.config
-        if marked := [item for item in session.items if item.get_closest_marker("tapeline")]:
+        marked = [item for item in session.items if item.get_closest_marker("tapeline")]
+        config.pluginmanager.register(LateMarkers(config, marked))
+        if marked:
             # With no traffic yet, the source did not show the mark. A client made at import then goes
             # around the proxy, which fails its test.
             tests = MarkedTests(config, self._traffic or self._start_traffic(config), marked)
@@ -67,7 +79,8 @@ class Startup:
             _start_again_sealed(config)
         sources = Sources(config, options.file_or_dir or [])
         is_required = any("tapeline" in name for name in config.getini("required_plugins"))
-        if options.tapeline_record or options.tapeline_live or is_required or sources.has_marks():
+        is_expected = options.tapeline_record or options.tapeline_live or is_required
+        if sources.has_marks() or (is_expected and sources.imports_marks()):
             self._imports = Imports(config, self._start_traffic(config), sources)
             config.pluginmanager.register(self._imports, "tapeline-imports")
 

@@ -1,7 +1,6 @@
 """The end of a session. Under xdist this is the controller's work, which sees every test's reports."""
 
 import os
-import time
 from textwrap import indent
 from typing import Any
 
@@ -15,8 +14,8 @@ from .reports import NOTES, warn
 class Summary:
     """Settles `trust`, and prints Tapeline's notes, such as how each new tape differs from the old one."""
 
-    def __init__(self) -> None:
-        self._started = time.time()
+    def __init__(self, started: float) -> None:
+        self._started = started
         #: By marked test.
         self._notes: dict[str, list[str]] = {}
 

@@ -2,10 +2,12 @@
 
 import threading
 from contextlib import ExitStack
+from typing import NoReturn
 
 import pytest
 
 from .command import CommandError, Outcome, Verdict
+from .leftovers import owning_tasks
 from .marker import MarkerError, mode_of, request_for
 from .traffic import Phase, Traffic
 
@@ -39,7 +41,14 @@ class Taping:
         self.phase.other_threads.update(threading.enumerate())
         self._traffic.folder = self.item.path.parent
         self._start()
+        self._traffic.take_forked_escapes()  # an earlier test's
         self._open.enter_context(self._traffic.during(self.phase))
+        self._open.enter_context(owning_tasks(True))
+
+    def stop(self, why: str) -> NoReturn:
+        """Fails the test before its body runs, even if it is expected to fail."""
+        self.verdict = Verdict([why])
+        pytest.fail(why, pytrace=False)
 
     def follow_variables(self) -> None:
         """A wide fixture may have set a key, which Tapeline must know of to mask it, or the user's proxy."""
@@ -59,8 +68,12 @@ class Taping:
         with self._open:
             self._traffic.hang_up()
             self._traffic.leftovers.add_all_but(phase.other_threads)
+            phase.escapes += self._traffic.take_forked_escapes()
             outcome = "failed" if phase.escapes and self.outcome == "passed" else self.outcome
-            self.verdict = tape.finish(outcome, self._traffic.reached()) if tape else Verdict([self.error])
+            if tape:
+                self.verdict = tape.finish(outcome, self._traffic.reached())
+            elif outcome != "abandoned" or phase.refused:  # a fixture may skip a test that has no tape
+                self.verdict = Verdict([self.error])
         if phase.escapes:
             around = _AROUND.format(", ".join(dict.fromkeys(map(str, phase.escapes))))
             causes = self.verdict.problems if self.verdict.is_cause else []

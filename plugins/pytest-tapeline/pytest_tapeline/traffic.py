@@ -3,9 +3,10 @@
 A *phase* is a stretch of the session in which the plugin takes part: the imports, a marked test, or the setup
 or teardown of a fixture that marked tests share. In a phase the variables name the front proxy, and the guard
 is on. Between phases the variables are the user's own, and the front proxy passes everything on. The guard
-then watches only the threads that marked tests have left running.
+then watches only the threads and tasks that marked tests have left running.
 """
 
+import json
 import os
 import secrets
 import socket
@@ -39,9 +40,13 @@ class Phase:
     is_import: bool = False
     #: A wide fixture is being set up, whose connections may be meant to outlive the test.
     is_shared: bool = False
+    #: Whether the variables name the front proxy.
+    has_variables: bool = True
     #: Whether `@step` and `tapeline stdio` come to the proxy too. They cannot be passed on to the world.
     catches_steps: bool = True
     is_replay: bool = False
+    #: The one in which it began.
+    process: int = field(default_factory=os.getpid)
     #: The threads that are not the test's own: older ones, and those of wide fixtures.
     other_threads: set[threading.Thread] = field(default_factory=set)
     #: The server of each call, whatever became of it.
@@ -70,10 +75,13 @@ class Traffic:
         self._users = self._variables.users()
         self._scratch = tempfile.TemporaryDirectory(prefix="tapeline-")
         self._roots = Roots(Path(self._scratch.name))
+        self._process = os.getpid()
+        #: Where forked processes, which inherit the guard, list the servers that it kept them from.
+        self._forked_escapes = os.open(f"{self._scratch.name}/escapes", os.O_CREAT | os.O_RDWR | os.O_APPEND)
         self._front = FrontProxy(self._route)
-        self._guard = Guard(lambda: bool(self._phase) or self.leftovers.has_this_thread(), self._allows)
+        self._guard = Guard(lambda: bool(self._phase) or self.leftovers.has_caller(), self._allows)
         self.leftovers = Leftovers()
-        #: The phase of a leftover thread, whenever the process is in no other.
+        #: The phase of a leftover thread or task, unless the process is in one that is not live.
         self.afterwards = Phase()
         self._own_ports = {self._front.port}
         #: From it, each test's process makes the same certificate authority.
@@ -93,7 +101,18 @@ class Traffic:
         if not self.leftovers.any_alive():
             self._guard.uninstall()
         self._front.close()
+        os.close(self._forked_escapes)
         self._scratch.cleanup()
+
+    @property
+    def is_forked(self) -> bool:
+        """Whether this is a copy of the process that has the front proxy, which cannot see our phases."""
+        return os.getpid() != self._process
+
+    def take_forked_escapes(self) -> list[Address]:
+        lines = os.pread(self._forked_escapes, 65536, 0).split(b"\n")[:-1]
+        os.ftruncate(self._forked_escapes, 0)
+        return [Address(*json.loads(line)) for line in lines]
 
     def users_variables(self) -> dict[str, str]:
         return self._variables.users()
@@ -139,7 +158,7 @@ class Traffic:
     def point_again(self) -> None:
         """Sets the variables for the present phase, over any that the user's code has set since."""
         phase, ours = self._phase, {}
-        if phase:
+        if phase and phase.has_variables:
             ours = {**self._pointing, **(phase.tape.variables if phase.tape else {})}
             if not phase.catches_steps:
                 ours.pop("TAPELINE_URL", None)
@@ -176,16 +195,23 @@ class Traffic:
         return Route(None if proxy and proxy.geturl() == self._front.url else proxy, is_lasting)
 
     def _allows(self, server: Address, is_http: bool) -> bool:
-        if not (phase := self._phase or (self.afterwards if self.leftovers.has_this_thread() else None)):
+        phase = self._phase
+        if self.leftovers.has_caller() and (not phase or phase.is_live()):
+            phase = self.afterwards
+        if not phase:
             return True
-        # The front proxy cannot tell whose call it is given, and would pass a leftover thread's on.
-        is_leftovers_call = phase is self.afterwards and server.port == self._front.port
-        if (server.is_local and not is_http) or not (is_leftovers_call or self.belongs_on_a_tape(server)):
+        # The front proxy knows neither whose call it is given nor a fork's phases, and would pass these on.
+        is_unseen = phase is self.afterwards or phase.process != self._process
+        is_passed_on = is_unseen and server.is_local and server.port == self._front.port
+        if not is_passed_on and ((server.is_local and not is_http) or not self.belongs_on_a_tape(server)):
             return True
         phase.calls.append(server)
         if phase.is_live():
             return True
         phase.escapes.append(server)
+        if self.is_forked and not is_unseen:
+            with suppress(OSError):
+                os.write(self._forked_escapes, f"{json.dumps(server)}\n".encode())
         return False
 
     def _is_live_host(self, server: Address) -> bool:

@@ -9,8 +9,9 @@ A fixture that makes calls only as it is torn down is found out too late for tha
 recorded, those calls are refused once a marked test has used it.
 """
 
+import inspect
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
@@ -18,6 +19,7 @@ from typing import Any
 
 import pytest
 
+from .leftovers import owning_tasks
 from .reports import warn
 from .traffic import Phase, Traffic
 
@@ -58,7 +60,7 @@ class WideFixtures:
         # Calls are counted as connections are routed, so one that is kept alive would hide them.
         self._traffic.hang_up()
         was_shared, phase.is_shared = phase.is_shared, True
-        with nullcontext() if test else self._traffic.during(phase):
+        with nullcontext() if test else self._traffic.during(phase), owning_tasks(False):
             yield
         phase.is_shared = was_shared
         phase.other_threads.update(threading.enumerate())
@@ -108,5 +110,24 @@ class WideFixtures:
             )
 
 
-def _fixture_names(item: pytest.Item) -> Sequence[str]:
-    return getattr(item, "fixturenames", ())
+def _fixture_names(item: pytest.Item) -> set[str]:
+    """Those that the test uses, and those that it or they may ask `getfixturevalue` for."""
+    manager: Any = item.session._fixturemanager
+    place = item if pytest.version_tuple[:2] >= (8, 1) else item.nodeid
+    parameters = getattr(getattr(item, "callspec", None), "params", {}).values()
+    unread = [*getattr(item, "fixturenames", ()), *_asked_for(getattr(item, "function", None), parameters)]
+    names = set()
+    while unread:
+        if (name := unread.pop()) not in names:
+            names.add(name)
+            for definition in manager.getfixturedefs(name, place) or ():
+                unread += [*definition.argnames, *_asked_for(definition.func, parameters)]
+    return names
+
+
+def _asked_for(function: Any, parameters: Iterable[object]) -> list[str]:
+    """If it calls `getfixturevalue`, any text in it or among the test's parameters may be the name."""
+    code = getattr(inspect.unwrap(function), "__code__", None)
+    if not code or "getfixturevalue" not in code.co_names:
+        return []
+    return [one for one in (*code.co_consts, *parameters) if isinstance(one, str)]

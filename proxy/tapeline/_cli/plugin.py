@@ -101,4 +101,5 @@ def _answer(judged: "Judged", case: str) -> "TestAnswer":
         is_cause = True
     if judged.differences:
         (problems or notes).append("\n".join(describe_differences(judged.differences)).strip("\n"))
-    return TestAnswer([inert(one) for one in problems], is_cause, [inert(one) for one in notes])
+    warnings = list(map(inert, judged.warnings))
+    return TestAnswer(list(map(inert, problems)), is_cause, list(map(inert, notes)), warnings)

@@ -1,6 +1,7 @@
 """Marked tests as a gate: expectations, live mode and trust."""
 
 import json
+import re
 
 from support.providers import chat_completion
 
@@ -44,6 +45,8 @@ def test_expectations_hold_in_recording_and_replay_and_tapes_feed_trust(project,
     assert (forbidden.counts, project.tapes()) == ("1 failed, 1 deselected", {})
     assert "forbids a call of refund" in forbidden.stdout
 
+    assert "pytest's replays" in project.tapeline("trust", code=1).stderr
+
     project.record(PROMPT=KIND)
     assert (project.replay(PROMPT=KIND).counts, streaks(project)) == ("2 passed", [2])
 
@@ -73,3 +76,7 @@ def test_live_mode_sends_only_changed_model_calls_and_fails_as_asked(project, mo
     assert (moved.counts, moved.calls) == ("1 failed, 1 deselected", ["/v1/chat/completions"])
     assert all(words in moved.stdout for words in ("decision moved", "forbids a call of refund"))
     assert (project.tapes(), streaks(project)) == (tapes, [0])
+
+    rewritten = project.run(*live, PROMPT="Be generous.")
+    assert "called refund" in rewritten.stdout
+    assert len(set(re.findall(r"[\w-]+-[0-9a-f]{6}\b(?=,| called)", rewritten.stdout))) == 1

@@ -18,6 +18,7 @@ LOCAL = """
 
     @pytest.mark.tapeline('run.tape')
     def test_it():
+        httpx.get('https://tools.example/taped')
         if os.environ.get('AROUND'):
             swallow(KEPT_ALIVE.get, os.environ['PLAIN_URL'])
             swallow(httpx.get, 'https://tools.example', proxy=os.environ['PLAIN_URL'])
@@ -27,7 +28,11 @@ LOCAL = """
 def test_http_to_a_local_server_or_the_users_proxy_is_stopped_and_fails_the_test(project):
     project.write(test_agent=LOCAL)
     recorded = project.record(AROUND="1")
-    assert (recorded.counts, recorded.calls, project.tapes()) == ("1 failed, 1 passed", ["/unmarked"], {})
+    assert (recorded.counts, recorded.calls, project.tapes()) == (
+        "1 failed, 1 passed",
+        ["/unmarked", "/taped"],
+        {},
+    )
     assert f"the test called 127.0.0.1:{project.mock.port} around the proxy" in recorded.stdout
 
     project.record("-m", "tapeline")
@@ -70,7 +75,7 @@ def elsewhere(project, sealable):
 
 
 REMOTE = """
-    import asyncio, contextlib, os, socket, threading, pytest
+    import asyncio, contextlib, multiprocessing, os, socket, threading, pytest
 
     SERVER, KEPT = ('192.0.2.1', 7000), []
 
@@ -85,35 +90,37 @@ REMOTE = """
         KEPT.append(say(b'unmarked '))
 
     @pytest.mark.tapeline('run.tape')
-    def test_nothing():
-        pass
+    class TestMarked:
+        def test_nothing(self):
+            pass
 
-    @pytest.mark.tapeline('run.tape')
-    def test_thread():
-        (thread := threading.Thread(target=say, args=[b'thread'])).start()
-        thread.join()
+        def test_thread(self):
+            (thread := threading.Thread(target=say, args=[b'thread'])).start()
+            thread.join()
 
-    @pytest.mark.tapeline('run.tape')
-    def test_kept_alive():
-        say(b'kept', KEPT[0])
+        def test_kept_alive(self):
+            say(b'kept', KEPT[0])
 
-    @pytest.mark.tapeline('run.tape')
-    def test_no_such_name():
-        with contextlib.suppress(OSError):
-            asyncio.run(asyncio.open_connection('tools.example', 443))
+        def test_no_such_name(self):
+            with contextlib.suppress(OSError):
+                asyncio.run(asyncio.open_connection('tools.example', 443))
+
+        def test_forked_worker(self):
+            (worker := multiprocessing.get_context('fork').Process(target=say, args=[b'worker'])).start()
+            worker.join()
 """
 
 
 def test_a_call_to_another_machine_is_stopped_and_fails_the_test(project, elsewhere):
     project.write(test_agent=REMOTE)
     for done in (project.record(), project.run()):
-        assert done.counts == "3 failed, 2 passed"
+        assert done.counts.startswith("4 failed, 2 passed")
         assert "the test called 192.0.2.1:7000 around the proxy" in done.stdout
         assert "the test called tools.example:443 around the proxy" in done.stdout
     assert elsewhere() == "unmarked " * 2
 
     project.settings("tapeline_live_hosts = 192.0.2.1:7000")
-    assert project.record("-k", "thread").counts == "1 passed, 4 deselected"
+    assert project.record("-k", "thread").counts == "1 passed, 5 deselected, 1 warning"
     assert elsewhere().endswith("thread")
 
 
@@ -134,7 +141,8 @@ SUBPROCESS = """
         (recorder,) = (one for one in psutil.Process().children() if 'pytest-plugin' in one.cmdline())
         return 'around the proxy' in open(f'/proc/{recorder.pid}/fd/2').read()
 
-    @pytest.mark.tapeline('run.tape')
+    pytestmark = pytest.mark.tapeline('run.tape')
+
     def test_it():
         if os.environ.get('AROUND'):
             with subprocess.Popen([sys.executable, '-c', CALL], stdin=-1, stdout=-1) as child:
@@ -178,10 +186,10 @@ def test_a_sealed_session_replays_under_xdist_and_cuts_off_unmarked_tests_too(pr
     assert (sealed.counts, sealed.returncode) == ("2 passed", 0)
 
 
-def test_a_thread_that_outlives_its_test_does_not_go_live_but_a_pool_serves_unmarked_tests(project):
+def test_a_thread_or_task_that_outlives_its_test_does_not_go_live_but_a_pool_serves_unmarked_tests(project):
     project.write(
         test_agent="""
-        import concurrent.futures, contextlib, os, threading, httpx, pytest
+        import asyncio, concurrent.futures, contextlib, os, threading, httpx, pytest
 
         SHARED, POOL, GO = httpx.Client(), concurrent.futures.ThreadPoolExecutor(1), threading.Event()
 
@@ -191,20 +199,35 @@ def test_a_thread_that_outlives_its_test_does_not_go_live_but_a_pool_serves_unma
                 with contextlib.suppress(httpx.HTTPError):
                     client.get('https://tools.example/late')
 
-        THREAD = threading.Thread(target=later)
+        async def later_task():
+            await ASYNC_GO.wait()
+            with contextlib.suppress(httpx.HTTPError):
+                await ASYNC.get('https://tools.example/late-task')
+
+        THREAD, LOOP, TASKS = threading.Thread(target=later), asyncio.new_event_loop(), []
+        ASYNC, ASYNC_GO = httpx.AsyncClient(), asyncio.Event()
+
+        @pytest.fixture(scope='class')
+        def wide():
+            if THREAD.ident:  # it is being set up again, for the unmarked test
+                GO.set()
+                THREAD.join()
 
         @pytest.mark.tapeline
-        def test_marked():
+        def test_marked(wide):
             THREAD.start()
+            TASKS.append(LOOP.create_task(later_task()))
             POOL.submit(SHARED.get, 'https://tools.example/marked').result()
 
-        def test_unmarked():
-            GO.set()
-            THREAD.join()
+        def test_unmarked(wide):
             POOL.submit(SHARED.get, 'https://tools.example/unmarked').result()
+            # This leaves an open connection for the task to find.
+            LOOP.run_until_complete(ASYNC.get('https://tools.example/async'))
+            ASYNC_GO.set()
+            LOOP.run_until_complete(TASKS[0])
         """
     )
-    assert project.record().calls == ["/marked", "/unmarked"]
+    assert project.record().calls == ["/marked", "/unmarked", "/async"]
     done = project.run()
-    assert (done.counts, done.calls) == ("2 passed, 1 warning", ["/unmarked"])
+    assert (done.counts, done.calls) == ("2 passed, 1 warning", ["/unmarked", "/async"])
     assert "a thread that a marked test had left running" in done.stdout

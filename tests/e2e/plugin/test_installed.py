@@ -120,7 +120,7 @@ def test_a_command_that_is_too_old_is_a_clear_error(project):
     )
     old.chmod(0o755)
     project.env["PATH"] = str(project.folder)
-    project.write(test_agent="import pytest\n@pytest.mark.tapeline\ndef test_it(): pass")
+    project.write(test_agent="import pytest, wire\n@pytest.mark.tapeline\ndef test_it(): wire.fetch('/a')")
     assert project.record().counts == "1 passed"  # by the Tapeline of this environment
 
     project.write(hide="import sys\nsys.modules['tapeline_store'] = None")

@@ -36,6 +36,7 @@ def test_tapes_have_their_released_names_and_replay(project):
     assert project.record().counts == "3 passed, 1 skipped"
     assert set(project.tapes()) == {"tapes/own.tape", "tapes/test_agent/test_marked-a-ada6d355.tape"}
     assert project.replay().counts == "3 passed, 1 skipped"
+    assert "pytest test_agent.py::test_local_steps" in project.tapeline("show", "tapes/own.tape").stdout
     assert (project.folder / "heard").read_text() == "hi\nstep"
 
 

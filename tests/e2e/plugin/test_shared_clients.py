@@ -115,6 +115,24 @@ def test_a_wide_fixtures_calls_are_on_each_marked_tests_tape_whichever_tests_run
     assert (project.folder / "events").read_text() == "client\n"
 
 
+def test_a_wide_fixture_that_is_asked_for_by_name_is_on_the_tape_too(project):
+    project.write(
+        conftest=FIXTURES,
+        test_agent="""
+        import pytest
+
+        @pytest.fixture(scope='module')
+        def profile(account): pass
+
+        def test_unmarked(profile): pass
+
+        @pytest.mark.tapeline('run.tape')
+        def test_marked(request): request.getfixturevalue('profile')
+        """,
+    )
+    assert (project.record().counts, project.paths("run.tape")) == ("2 passed", ["login", "logout"])
+
+
 def test_a_wide_fixture_that_calls_only_its_own_server_is_still_shared(project):
     project.write(
         test_agent="""
@@ -140,6 +158,7 @@ def test_a_wide_fixture_that_calls_only_its_own_server_is_still_shared(project):
         @pytest.mark.parametrize('follows_proxy', [True, False])
         def test_it(url, follows_proxy):
             assert (httpx.get(url, trust_env=follows_proxy).status_code, len(STARTED)) == (200, 1)
+            httpx.get('https://tools.example/a')
         """
     )
     assert (project.record().counts, project.replay().counts) == ("2 passed", "2 passed")
@@ -152,7 +171,7 @@ def test_a_call_at_import_goes_live_only_for_unmarked_tests(project):
         other_app=calling.format("other"),
         test_a="import other_app\ndef test_it(): pass",
         test_b="import app\ndef test_it(): pass",
-        test_c="import pytest, app\n@pytest.mark.tapeline\ndef test_it(): pass",
+        test_c="import pytest, app\npytestmark = pytest.mark.tapeline\ndef test_it(): pass",
     )
     for done in (project.run(), project.record()):
         assert (done.counts, done.calls) == ("2 errors", ["/other"])
@@ -164,7 +183,39 @@ def test_a_call_at_import_goes_live_only_for_unmarked_tests(project):
 
     project.settings("tapeline_live_hosts = tools.example")
     allowed = project.record()
-    assert (allowed.counts, allowed.calls) == ("3 passed", ["/conftest", "/other", "/app"])
+    assert (allowed.counts, allowed.calls) == ("3 passed, 1 warning", ["/conftest", "/other", "/app"])
+
+
+FAKING = """
+    import os, httpx, own, shared
+
+    CLIENT = httpx.Client()
+
+    def test_faked(monkeypatch):
+        for client in (CLIENT, own.CLIENT):
+            monkeypatch.setattr(client, '_transport', httpx.MockTransport(lambda _: httpx.Response(204)))
+            assert client.get(os.environ['PLAIN_URL']).status_code == 204
+"""
+
+
+def test_a_client_that_only_unmarked_tests_import_is_not_given_our_proxy(project):
+    client = "import httpx\nCLIENT = httpx.Client()"
+    project.write(own=client, shared=client, test_a=FAKING)
+    project.settings("required_plugins = tapeline")
+    # With a proxy of the user's own, a swapped transport would be passed over too.
+    no_proxy = {name: "" for name in project.env if name.lower().endswith("_proxy")}
+    assert project.replay(**no_proxy).counts == "1 passed"
+
+    project.write(
+        test_b="""
+        import os, pytest, shared
+
+        @pytest.mark.tapeline
+        def test_marked(): shared.CLIENT.get(os.environ['PLAIN_URL'] + '/marked')
+        """
+    )
+    done = project.record(**no_proxy)
+    assert (done.counts, done.calls) == ("2 passed", ["/marked"])
 
 
 def test_unmarked_tests_keep_the_users_proxy_exemptions_and_roots(project, mock):

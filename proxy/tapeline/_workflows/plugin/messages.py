@@ -10,7 +10,7 @@ import msgspec
 from tapeline_addons._settings import FailOn, Order
 
 #: The answer to `version`. Raise it with each field or verb that a newer plugin will rely on.
-PROTOCOL = 1
+PROTOCOL = 2
 
 
 class SessionRequest(msgspec.Struct, frozen=True):
@@ -54,6 +54,12 @@ class TestRequest(msgspec.Struct, frozen=True):
     expect: list[dict[str, Any]] = []
     forbid: list[dict[str, Any]] = []
     fail_on: FailOn | None = None
+    #: pytest's id for it.
+    test: str = ""
+    #: The marker is the test's own, so a recording with no steps is a mistake.
+    must_call: bool = False
+    #: In seconds since 1970.
+    session_started: float | None = None
 
 
 class TestAnswer(msgspec.Struct, frozen=True):
@@ -65,3 +71,5 @@ class TestAnswer(msgspec.Struct, frozen=True):
     is_cause: bool
     #: For the end of the session.
     notes: list[str]
+    #: For pytest's list of warnings.
+    warnings: list[str] = []
