@@ -60,5 +60,5 @@ def trust(
             rows.append((one.agent, streak, one.level + granted_until + fate))
         print_table(("AGENT", "STREAK", "LEVEL"), rows)
     else:
-        say(f"{store} has no history of `tapeline check`")
+        say(f"{store} has no history of `tapeline check` or of pytest's replays")
     return int(not changes and (not levels or any(one.level != "write" for one in levels)))
