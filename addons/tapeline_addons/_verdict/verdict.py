@@ -34,6 +34,7 @@ class Verdict:
         self._is_blind = False
         self._origins = {Target.of(recorded.step.request.url)[:2] for recorded in matcher.steps.values()}
         self._divergences: list[Divergence] = []
+        self._was_distrusted = False
         self._notes: dict[str, None] = {}
         self._knocks: dict[int, Divergence] = {}
         self._played_before: int | None = None
@@ -101,6 +102,11 @@ class Verdict:
         if len(self._notes) < _MOST_KEPT:
             self._notes[text] = None
 
+    def distrusted(self, text: str) -> None:
+        """Notes a client that came to the proxy and would not take its certificate."""
+        self._was_distrusted = True
+        self.note(text)
+
     def excuses(self, miss: Divergence) -> bool:
         """Whether the miss may be a knock at a server of the program's own that is still starting."""
         target = Target.of(miss.url)
@@ -137,7 +143,7 @@ class Verdict:
             )
             is_inbound = seq in self._matcher.replies.unanswered
             message = f"step {seq}, {asked}, was never {'answered' if is_inbound else 'asked for'}"
-            hint = None if self._matcher.played or is_inbound else _NOTHING_CAME
+            hint = None if self._matcher.played or is_inbound or self._was_distrusted else _NOTHING_CAME
             divergences = [
                 Divergence(kind="unplayed", method=method, url=url, step=seq, message=message, hint=hint)
             ]

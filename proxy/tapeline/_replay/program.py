@@ -233,7 +233,7 @@ class ReplayedProgram:
 
         def note(text: str) -> None:
             if not self._refusals.ended:  # we may have ended the program in the middle of a handshake
-                session.verdict.note(text)
+                session.verdict.distrusted(text)
 
         shared = Shared(stage.port, conductor, stage.relay, stage.authority, direct.destination, note, set())
         numbers, running = itertools.count(1), asyncio.get_running_loop()

@@ -53,6 +53,7 @@ def test_a_client_that_leaves_after_the_handshake_is_named_and_nothing_else_is_b
         while connection.sock.recv(100):
             pass
     """)
-    for done in (tapeline.record(program), tapeline.replay(program)):
+    tapeline.record("fetch('/')", "--name", "trusting")
+    for done in (tapeline.record(program), tapeline.replay(program, run="trusting", code=65)):
         assert "for api.example.test, or left right after it, so it probably does not trust" in done.stderr
         assert "ignores HTTPS_PROXY" not in done.stderr

@@ -83,6 +83,13 @@ def test_an_answer_that_comes_during_an_upload_is_kept_and_the_next_call_goes_th
     assert {step["ending"] for step in tapeline.steps()} == {"complete"}
 
 
+def test_so_is_one_that_comes_while_a_body_too_large_to_keep_is_passed_on(tapeline, servers):
+    small = tapeline.patched("import tapeline_store._limits as limits; limits.MAX_BODY = 2**20")
+    exchanges = [(f"{servers[0].url}/early/413/{then}", LARGE) for then in ("closes", "stalls")]
+    done = tapeline.record(calls(tapeline, "requests", exchanges), env=small, code=125)
+    assert printed(done.stdout) == [[413, "hello"]] * 2
+
+
 def test_an_answer_whose_lengths_differ_is_refused_and_its_server_named(tapeline, servers):
     command = calls(tapeline, "curl", [(f"{servers[0].url}/{name}", 0) for name in AMBIGUOUS])
     done = tapeline.record(command)

@@ -88,7 +88,7 @@ class ClientConnection(LiveConnectionHandler):
             if data.metadata.get(WAS_RESET) and not ends_by_closing(data):  # it was whole by then
                 del data.metadata[WAS_RESET]
             if data.response.status_code >= 300:
-                self._stop_uploading()
+                self._stop_uploading(more_is_coming=data.request.timestamp_end is None)
         try:
             for addon in self._addons:
                 if (method := getattr(addon, hook.name, None)) and inspect.isawaitable(
@@ -155,11 +155,13 @@ class ClientConnection(LiveConnectionHandler):
         elif self._flow and self._flow.live and EXCHANGE in self._flow.metadata:
             await self._shared.turns.take(self._flow.metadata[EXCHANGE], self._asked_at)
 
-    def _stop_uploading(self) -> None:
+    def _stop_uploading(self, *, more_is_coming: bool) -> None:
         """A server that has refused a request may never read the rest, and the next would wait behind it."""
         for connection, io in list(self.transports.items()):
             transport = io.writer.transport if isinstance(io.writer, asyncio.StreamWriter) else None
-            if connection is not self.client and transport and transport.get_write_buffer_size():
+            if connection is self.client or not transport:
+                continue
+            if more_is_coming or transport.get_write_buffer_size():
                 transport.abort()
                 self.close_connection(connection)
 
