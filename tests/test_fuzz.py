@@ -36,7 +36,7 @@ def test_a_credential_in_a_frames_header_is_blanked():
 
 
 def test_a_cassette_whose_method_has_a_space_can_be_exported():
-    assert fuzz.load(b"interactions: [{request: {method: A B, uri: 'http://a/'}, response: {code: 200}}]")
+    assert fuzz.load(b"interactions: [{request: {method: A B, url: 'http://a/'}, response: {code: 200}}]")
 
 
 def test_a_credential_that_runs_past_the_end_of_a_damaged_frame_is_not_kept():

@@ -3,10 +3,12 @@
 import json
 import zlib
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Annotated, Any
 
 import msgspec
 
+from ..._codings import CodingError, codings, decode
 from ..._errors import FormatError
 from ..._events import Headers
 from .exchanges import Entry, Exchange, headers_from, numbered, unless_emptied
@@ -74,6 +76,8 @@ def _text(value: object) -> str | bytes:
 
 def with_type(headers: Headers, body: bytes) -> Headers:
     """For a response whose Content-Type was stripped: clients choose their parser by it."""
+    with suppress(CodingError):
+        body = decode(codings(headers), body)
     if body.startswith((b"data:", b"event:")):
         return (*headers, ("content-type", "text/event-stream"))
     if len(body) >= 16 and zlib.crc32(body[:8]).to_bytes(4) == body[8:12]:

@@ -70,7 +70,7 @@ class Imported(NamedTuple):
 def headers_from(pairs: Iterable[tuple[str | bytes, str | bytes]]) -> Headers:
     """Headers as they would have been on the wire. Browsers join a repeated one with line breaks."""
     return tuple(
-        (_wire(name).decode("latin-1"), line.strip().decode("latin-1"))
+        (_wire(name).strip().decode("latin-1"), line.strip().decode("latin-1"))
         for name, value in pairs
         for line in re.sub(rb"\r?\n[ \t]+", b" ", _wire(value).strip()).split(b"\n")
     )
@@ -181,7 +181,8 @@ def _append(log: MemoryLog, exchange: Exchange) -> int:
         chunk = Chunk(seq=log.next_seq, t=0, step=step)
         log.append(chunk)
         log.attach(chunk, data)
-    end = End(seq=log.next_seq, t=0, step=step, how=how, trailers=exchange.trailers)
+    detail = f"its body {body.lacks}" if body.lacks else ""
+    end = End(seq=log.next_seq, t=0, step=step, how=how, detail=detail, trailers=exchange.trailers)
     log.append(msgspec.structs.replace(end, opaque=body.opaque, lacks=body.lacks))
     return len(sent.data) + len(body.data)
 

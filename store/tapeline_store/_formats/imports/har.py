@@ -40,6 +40,7 @@ _EXACT = (_OURS, polly.CREATOR)
 _GARBLING = ("webinspector", "playwright", "mitmproxy")
 #: They write a `mimeType` where no Content-Type was sent.
 _INVENTING_TYPES = ("playwright", polly.CREATOR)
+_PADDING = "\0" * 64
 _TEXTUAL = re.compile(r"(?i)text/|json|xml|script|urlencoded")
 
 
@@ -207,6 +208,8 @@ class _Reader:
             return self._attached(content.file, headers)
         if not content.text:
             return b"" if self._was_empty(response, content, headers) else NOT_SAVED, headers
+        if self._creator == "firefox" and content.text.endswith(_PADDING):
+            return Lacking("is cut short, and Firefox filled the rest with zeros"), headers
         declared, is_coded = declared_length(headers), bool(codings(headers))
         if is_coded and (body := self._chunks(content, headers)) is not None:
             return body, headers
