@@ -89,6 +89,13 @@ def test_pollys_bodies(tmp_path, content, headers, body):
     assert answers(imported(tmp_path, har(entry(content, headers), creator="Polly.JS")).run) == [body]
 
 
+def test_a_head_that_http_cannot_carry_is_mended_and_named(tmp_path):
+    item = entry({"text": "."}, {"a b": "1", "": "2", "c": "3"}, statusText="All\r\nwell\n")
+    run, left_out = imported(tmp_path, har(item))
+    assert (run.steps[0].head.reason, run.steps[0].head.headers) == ("All well", (("c", "3"),))
+    assert left_out == [("a header of step 1", "HTTP does not allow its name")]
+
+
 def test_a_repeated_header_may_be_a_list_or_lines(tmp_path):
     run = imported(tmp_path, har(entry({"text": "."}, {"a": ["1", "2"], "b": "3\n4", "c": 5}))).run
     assert run.steps[0].head.headers == (("a", "1"), ("a", "2"), ("b", "3"), ("b", "4"), ("c", "5"))

@@ -16,6 +16,7 @@ from ..._log import MemoryLog
 from ..._run import Run, RunInfo, new_id, now
 
 _SSE_EVENT = re.compile(rb".+?(?:\r\n\r\n|\n\n|\r\r|\Z)", re.DOTALL)
+_HEADER_NAME = re.compile(r"[!-9;-~]+")
 _SIGNATURES = {"gzip": b"\x1f\x8b", "zstd": b"\x28\xb5\x2f\xfd"}
 #: The most bytes that an empty body takes on the wire, compressed or in chunks.
 EMPTY_ON_THE_WIRE = 32
@@ -132,7 +133,13 @@ def build_run(source: str, entries: Iterable[Entry]) -> Imported:
     for entry in entries:
         if isinstance(entry, LeftOut):
             left_out.append(entry)
-        elif (size := size + _append(log, entry)) > MAX_FILE:
+            continue
+        # A client stops reading headers at such a one, and then waits for a body that has no end.
+        headers = tuple(pair for pair in entry.headers if _HEADER_NAME.fullmatch(pair[0]))
+        if headers != entry.headers:
+            left_out.append(LeftOut(f"a header of step {log.next_seq}", "HTTP does not allow its name"))
+        size += _append(log, msgspec.structs.replace(entry, headers=headers))
+        if size > MAX_FILE:
             raise FormatError(f"its bodies together are {over(MAX_FILE)}")
     run = log.run(RunInfo(id=new_id(), started=now(), source=source))
     if left_out and not run.steps:
@@ -175,7 +182,7 @@ def _append(log: MemoryLog, exchange: Exchange) -> int:
     elif header(headers, "content-length") and method != "HEAD" and status != 304:
         is_whole = how == "complete" and not body.lacks
         headers = with_header(headers, "content-length", str(len(body.data))) if is_whole else headers
-    reason = _wire(exchange.reason).decode()
+    reason = b" ".join(_wire(exchange.reason).split()).decode()
     log.append(Head(seq=log.next_seq, t=0, step=step, status=status, reason=reason, headers=headers))
     for data in _chunks(body, headers):
         chunk = Chunk(seq=log.next_seq, t=0, step=step)
