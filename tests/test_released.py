@@ -2,9 +2,10 @@
 
 golden/v1 holds one run of agents/golden.py as a store with its vault, a bucket and a tape. The vault's
 key is beside it, and guards one made-up address. masked.tape is of agents/masked.py, and masked.txt
-is what format 1 replayed of it. golden/v2 holds a workspace run in the same three forms.
-These files are never made again: a new format gets
-a new folder. In interface.txt, lines may be added and never removed.
+is what format 1 replayed of it. golden/v2 holds a workspace run in the same three forms, and
+golden/v2/steps a service's run, one on a bus, and an imported one that lacks a body, with a history of trust.
+These files are never made again: a new format gets a new folder.
+In interface.txt, lines may be added and never removed.
 """
 
 import inspect
@@ -19,9 +20,13 @@ import msgspec
 import pytest
 
 from support.command import agent
+from support.matching import served
 from tapeline import steps
 from tapeline._cli import cli
+from tapeline_addons._matching.matcher import Matcher
+from tapeline_addons._protocols.call import Call
 from tapeline_addons._settings import Settings
+from tapeline_store._formats import load_tape
 
 GOLDEN = Path(__file__).parent / "golden"
 ADDRESS = "ada@example.org"
@@ -123,3 +128,28 @@ def test_version_2_opens_whole_and_replays_in_its_workspace(tapeline, sealable):
     (tapeline.folder / "empty").mkdir()
     replayed = tapeline.replay(["sh", "agent.sh"], "--workspace", "empty", run="golden.tape")
     assert replayed.stdout == '/srv/golden/shop\n{"path": "/notes"}\n'
+
+
+def test_version_2s_callers_statements_and_history_open_whole(tapeline):
+    shutil.copytree(GOLDEN / "v2/steps", tapeline.folder, dirs_exist_ok=True)
+    shutil.unpack_archive(tapeline.folder / "store.tar.gz", tapeline.folder, filter="data")
+    for name in ("service", "bus", "lacking"):
+        tapeline("pull", name, "--remote", "bucket", "--store", "pulled")
+        for store in ("store", "pulled"):
+            exported = tapeline("export", name, "--store", store, "-o", "-").stdout
+            assert exported == (tapeline.folder / f"{name}.tape").read_text()
+    shown = tapeline("show", "service.tape").stdout + tapeline("show", "bus.tape").stdout
+    for words in ("inbound", "SELECT customer, item, euros", "RPUSH go:schema 'rename mail to email' -> 1"):
+        assert words in shown
+    trusted = json.loads(tapeline("trust", "--store", "store", "--json", code=1).stdout)
+    assert [(one["agent"], one["streak"]) for one in trusted] == [("clerk-9f8e7d", 1)]
+
+
+@pytest.mark.parametrize("name", ["service", "bus", "lacking"])
+def test_version_2s_steps_answer_their_own_requests(name):
+    run = load_tape(GOLDEN / f"v2/steps/{name}.tape")
+    matcher = Matcher(run, Settings())
+    assert matcher.steps
+    for step in (one.step for one in matcher.steps.values()):
+        answer = served(matcher, Call.recorded(run, step.request))
+        assert "response body" in answer.message if name == "lacking" else answer == run.body(step.end.body)
