@@ -197,6 +197,8 @@ class Allowances:
         if place and " in the future" in new and " in the future" not in old:
             trial.uses += (Use("noise", "", line) for line in noise.CLOCK_SKEW.findall(new))
             new = noise.CLOCK_SKEW.sub("", new)
+        if "Picked up JAVA_TOOL_OPTIONS" in new:
+            new = _with_recorded_java_options(old, new, trial)
         olds, news = _LINE_END.split(old), _LINE_END.split(new)
         if place:
             self._commits.learn(old)
@@ -286,3 +288,14 @@ def _call_of(result: dict[str, Any]) -> dict[str, Any]:
     inner = (value for name, value in result.items() if name.lower().endswith(("response", "toolresult")))
     fields = next((one for one in inner if isinstance(one, dict)), result)
     return {name: value for name, value in fields.items() if re.fullmatch(r"type|role|name|.*(_id|Id)", name)}
+
+
+def _with_recorded_java_options(old: str, new: str, trial: Trial) -> str:
+    """Where the recording has none, ours are taken out."""
+    recorded = iter(noise.JAVA_OPTIONS.findall(old))
+
+    def swapped(live: re.Match[str]) -> str:
+        trial.uses.append(Use("noise", was := next(recorded, ""), live[0]))
+        return was
+
+    return noise.JAVA_OPTIONS.sub(swapped, new)

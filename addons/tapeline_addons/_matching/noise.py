@@ -81,6 +81,10 @@ _SKEW = (
 )
 #: Files that a replay writes get real times, which lie ahead of its clock. Each is a whole line.
 CLOCK_SKEW = re.compile(rf"(?:{_SKEW})(?:\r?\n|\\n)|(?:\r?\n|\\n|\A)(?:{_SKEW})(?!\r?\n|\\n)")
+_OURS = r"""\\?"?-Djavax\.net\.ssl\.trustStore=[^\n]{1,600}? -Dhttp\.nonProxyHosts="""
+#: Java prints the options that we gave it, with a port and a path that are new in each run. If the
+#: user has no options of their own, the whole line is ours.
+JAVA_OPTIONS = re.compile(rf"Picked up JAVA_TOOL_OPTIONS: {_OURS}(?:\r?\n|\\n)?| {_OURS}")
 #: Only in a text that has a long listing.
 BLOCK_TOTAL = Noise(_shape(r"\btotal ", r"\d[\d.,]*[KMGT]?", "$"))
 

@@ -2,6 +2,7 @@
 
 import json
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -10,6 +11,7 @@ from msgspec.structs import replace
 
 from support.matching import replayed, served, settings
 from support.runs import Builder, call, info
+from tapeline._program.java import tool_options
 from tapeline_addons._matching.matcher import Matcher
 from tapeline_addons._matching.times import TIME, Window, is_within
 from tapeline_addons._workspace import attachments
@@ -226,6 +228,20 @@ def test_a_result_is_compared_less_its_noise(recorded, noisy, changed):
 def test_noise_is_nothing_in_a_prompt_or_without_a_workspace(recorded, noisy, _):
     assert verdict(said(recorded), said(noisy), workspace=True) == "changed"
     assert verdict(printed(recorded), printed(noisy)) == "changed"
+
+
+@pytest.mark.parametrize("workspace", [True, False])
+@pytest.mark.parametrize("own", ["", "-Xmx1g "])
+def test_the_options_that_we_gave_java_are_no_difference(own, workspace):
+    def java(port, rest="BUILD OK", own=own):
+        ours = tool_options(Path(f"/var/run{port}/ca.p12"), f"http://127.0.0.1:{port}")
+        return printed(f"Picked up JAVA_TOOL_OPTIONS: {own}{ours}\n{rest}")
+
+    without_ours = printed(f"Picked up JAVA_TOOL_OPTIONS: {own.strip()}\n" * bool(own) + "BUILD OK")
+    for recorded in (java(4001), without_ours):
+        assert set(verdict(recorded, java(5002), workspace=workspace)) == {"noise"}
+        for changed in (java(5002, "BUILD FAILED"), java(5002, own="-Xmx2g ")):
+            assert verdict(recorded, changed, workspace=workspace) in ("drift", "changed")
 
 
 def test_output_in_a_later_turn_may_have_noise_and_may_then_be_quoted():
