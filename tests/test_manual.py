@@ -68,6 +68,5 @@ def test_the_ci_page_runs_as_written(tapeline, mock, sealable):
 
 
 def test_the_race_page_runs_as_written(tapeline, mock, sealable):
-    (tapeline.folder / "proxy").symlink_to(ROOT / "proxy")
     follow("races.md", tapeline)
     assert not mock.requests

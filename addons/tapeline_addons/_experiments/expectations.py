@@ -1,6 +1,7 @@
 """Whether a run did what its case expects, and nothing that the case forbids."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from difflib import get_close_matches
@@ -49,7 +50,8 @@ class _Deed(NamedTuple):
 
     def __str__(self) -> str:
         what = f"called {call_text(self.tool)}" if self.tool else f"said {_quoted(self.texts[0])}"
-        return f"{self.by.envelope.agent_id} {cut(what)} at step {self.by.envelope.seq}"
+        who = self.by.envelope.agent_id if self.tool or self.by.envelope.model else "the service"
+        return f"{who} {cut(what)} at step {self.by.envelope.seq}"
 
 
 def unmet(
@@ -236,6 +238,7 @@ def _steps(deeds: Iterable[_Deed]) -> tuple[int, ...]:
 
 
 def _plain(text: str) -> str:
+    text = unicodedata.normalize("NFC", text)
     return " ".join(_EMPHASIS.sub("", text).replace("\u2019", "'").casefold().split())
 
 

@@ -56,6 +56,8 @@ def messages(run, expect=(), forbid=()):
         ({"text": "approved", "agent": "auditor"}, False),
         ({"text": "Refund me"}, False),
         ({"text": "tr\u00e8s cher"}, True),
+        ({"text": "tre\u0300s cher"}, True),
+        ({"text": "tres cher"}, False),
         ({"pattern": "approved|denied"}, True),
     ],
 )

@@ -33,7 +33,8 @@ def restore(root: str, tree: Tree, needed: Collection[str], config: str) -> list
         if path.endswith("/"):
             with suppress(OSError):
                 os.makedirs(_inside(root, path[:-1]), exist_ok=True)
-    if absent := [path for path in tree["ignored"] if not os.path.lexists(os.path.join(root, path))]:
+    wanted = (path for path in tree["ignored"] if ".tapeline" not in path.split("/"))
+    if absent := [path for path in wanted if not os.path.lexists(os.path.join(root, path))]:
         notes.append(f"git ignores these, and this clone lacks them: {', '.join(absent[:5])}")
     for folder, inner in tree.get("nested", {}).items():
         if survey.is_repository(f"{root}/{folder}", inner):

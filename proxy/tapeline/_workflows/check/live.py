@@ -61,7 +61,8 @@ def judge_fork(
     # A program that has stopped calling anything has mended nothing.
     if not missed and fork.steps and (bugs := unmet(tape, settings, expect, forbid)):
         failing = [one for one in failing if not any(_mends(one, bug) for bug in bugs)]
-        counts.append("it now meets what its tape does not, so record that again")
+        remedy = "export this run as its tape" if tape.is_service else "record that again"
+        counts.append(f"it now meets what its tape does not, so {remedy}")
     blamed = frozenset((*(one.agent for one in failing), *(agent for one in missed for agent in one.agents)))
     if failing:
         return LiveVerdict(problems + counts, [], tuple(shown), blamed)

@@ -14,17 +14,22 @@ from textwrap import indent
 import click
 
 from tapeline_store._errors import TapelineError
+from tapeline_store._lmdb.store import prepare
 
 from .. import doctor
 from .provider import LOST, Provider
 
+#: In the store, so that the commands that the demo prints can be run afterwards.
+_PROGRAM = "demo/agents.py"
 _RETRIES = 10
 _REPLAYS = 4
 
 
 def tell(store: Path) -> None:
     with tempfile.TemporaryDirectory(prefix="tapeline-demo-") as folder:
-        shutil.copy(Path(__file__).with_name("agents.py"), folder)
+        prepare(store)
+        (store / "demo").mkdir(exist_ok=True)
+        shutil.copyfile(Path(__file__).with_name("agents.py"), store / _PROGRAM)
         provider = Provider()
         stage = _Stage(Path(folder), store, provider.url)
 
@@ -59,7 +64,7 @@ class _Stage:
     """Runs the demo's commands in its folder, and prints them with their output."""
 
     def __init__(self, folder: Path, store: Path, provider: str) -> None:
-        self._provider = provider
+        self._program = [sys.executable, str(store.absolute() / _PROGRAM), provider]
         variables = {name: value for name, value in os.environ.items() if not name.lower().endswith("_proxy")}
         variables["TAPELINE_STORE"] = str(store)
         self._execute = partial(subprocess.run, cwd=folder, env=variables, stdout=subprocess.PIPE, text=True)
@@ -84,7 +89,7 @@ class _Stage:
         return outputs
 
     def _run(self, wrapper: tuple[str, ...], arguments: list[str], expect: int, errors: int) -> str:
-        command = [sys.executable, "agents.py", self._provider, *arguments]
+        command = [*self._program, *arguments]
         if wrapper:
             command = [sys.executable, "-m", "tapeline", *wrapper, "--", *command]
         done = self._execute(command, stderr=errors)
