@@ -11,11 +11,15 @@ URL, PROTOCOL = os.environ["REDIS"], int(sys.argv[2])
 
 
 def use_sync():
-    bus = redis.Redis.from_url(URL, protocol=PROTOCOL, health_check_interval=0.01)
+    bus = redis.Redis.from_url(URL, protocol=PROTOCOL)
     print(bus.set("name", "caf\u00e9"), bus.set("raw", b"\0\xff"), bus.mget("name", "raw", "none"))
     print(
         bus.hset("user", mapping={"age": 3, "town": "Oslo"}), bus.hgetall("user"), bus.zadd("top", {"a": 1.5})
     )
+    # Health checks differ in number from run to run. A short `health_check_interval` would do this too,
+    # but on a busy machine redis-py then pings in the middle of its own handshake, and misreads the reply.
+    for _ in range(os.getpid() % 3):
+        bus.ping()
     print(bus.zrange("top", 0, -1, withscores=True), bus.sadd("set", "x"), bus.smembers("set"))
     print(bus.pipeline(transaction=False).incr("count").incr("count").get("count").execute())
     with bus.pipeline() as pipe:
