@@ -1,5 +1,6 @@
 """What `tapeline.toml` may say. Each value is checked as it is built; docs/commands.md describes them."""
 
+import re
 import shlex
 from typing import Annotated, Any, Literal
 
@@ -298,6 +299,7 @@ class ClientCertificate(_Table, frozen=True, kw_only=True):
     key: str = ""
 
     def __post_init__(self) -> None:
+        _check_paths(self.host, self.certificate, self.key)
         _check_named_host("host", self.host)
 
 
@@ -311,8 +313,16 @@ class TlsSettings(_Table, frozen=True, kw_only=True):
     clients: tuple[ClientCertificate, ...] = ()
 
     def __post_init__(self) -> None:
+        _check_paths(*self.roots, *self.unverified)
         for host in self.unverified:
             _check_named_host("unverified", host)
+
+
+def _check_paths(*values: str) -> None:
+    """Other messages quote the value, which must not happen to a pasted key, in PEM or in base64."""
+    pasted = r"\n|-----|LS0tLS1|[A-Za-z0-9+/]{60}=|\AM[A-Za-z0-9+/]{63}"
+    if any(re.search(pasted, one) for one in values):
+        raise ValueError("a key or a certificate is given by the path of its file, and not by its text")
 
 
 def _check_named_host(setting: str, pattern: str) -> None:

@@ -49,6 +49,7 @@ class OddServer(socketserver.ThreadingTCPServer):
     """Beside the answers above, it has `/echo`, and `/early/STATUS/THEN`, which answers before the body.
 
     It then `drains` the body, `closes` on it, or `stalls` with the connection open.
+    One that `vanishes` never answers.
     """
 
     daemon_threads = True
@@ -88,6 +89,8 @@ class OddServer(socketserver.ThreadingTCPServer):
         headers = dict(line.split(": ", 1) for line in lines[1:] if ": " in line)
         if name == "early":
             status, then = rest
+            if then == "vanishes":
+                return False
             sock.sendall(answer(f"{status} Early", LENGTH, *[CLOSE] * (then == "closes"), body=b""))
             sock.sendall(b"hello")
             if then == "stalls":

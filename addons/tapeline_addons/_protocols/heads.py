@@ -2,9 +2,19 @@
 
 import re
 from ipaddress import IPv6Address
+from string import punctuation
+from urllib.parse import quote
 
 _FRAMING = (b"content-length:", b"transfer-encoding:")
 _TARGET = re.compile(r"([a-zA-Z]+://)?([0-9a-fA-F.]*:[0-9a-fA-F.]*:[0-9a-fA-F.:]*)([/?].*)?")
+_RAW_TARGET = re.compile(rb"[A-Z]+ ([!-~]*+[\x80-\xff][!-~\x80-\xff]*+) HTTP/1")
+
+
+def escaped_target(data: bytes) -> bytes:
+    """Bytes that begin with a request line, with percent escapes for the accents that curl sends raw."""
+    if not (found := _RAW_TARGET.match(data)):
+        return data
+    return data[: found.start(1)] + quote(found[1], safe=punctuation).encode() + data[found.end(1) :]
 
 
 def framed_once(lines: list[bytes]) -> list[bytes]:

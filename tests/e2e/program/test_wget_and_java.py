@@ -31,6 +31,17 @@ def test_java_goes_through_us_even_to_loopback_and_keeps_the_user_s_options(tape
     assert len(tapeline.steps()) == 1
 
 
+def test_a_connection_to_us_through_an_ipv6_socket_is_not_around_us(tapeline):
+    done = tapeline.record("""
+        import socket, time
+        port = int(os.environ['https_proxy'].rpartition(':')[2])
+        with socket.create_connection(('::ffff:127.0.0.1', port)):
+            fetch('/')
+            time.sleep(0.2)
+    """)
+    assert "around the proxy" not in done.stderr
+
+
 def test_env_serves_both_and_does_not_grow_when_it_is_run_again(tapeline):
     with Server(tapeline, "record") as server:
         variables = server.variables()

@@ -83,7 +83,22 @@ def test_an_answer_that_comes_during_an_upload_is_kept_and_the_next_call_goes_th
     assert {step["ending"] for step in tapeline.steps()} == {"complete"}
 
 
-def test_so_is_one_that_comes_while_a_body_too_large_to_keep_is_passed_on(tapeline, servers):
+def test_a_server_that_hangs_up_on_an_upload_is_named(tapeline, servers):
+    done = tapeline.record(calls(tapeline, "requests", [(f"{servers[1].url}/early/413/vanishes", LARGE)]))
+    assert (printed(done.stdout), "localhost hung up on a large upload" in done.stderr) == (["failed"], True)
+
+
+@pytest.mark.parametrize("server", [0, 1])
+def test_a_target_with_raw_accents_is_played_and_another_is_not(tapeline, servers, server):
+    def curl(word):
+        base = servers[server].url
+        return ["curl", "-s", f"{base}/plain?q={word}", f"{base}/plain/{word}"]
+
+    assert tapeline.round_trip(curl("caf\u00e9")) == "hellohello"
+    assert "hello" not in tapeline.replay(curl("caf\u00e8"), code=65).stdout
+
+
+def test_an_early_answer_is_kept_that_comes_while_a_body_too_large_to_keep_is_passed_on(tapeline, servers):
     small = tapeline.patched("import tapeline_store._limits as limits; limits.MAX_BODY = 2**20")
     exchanges = [(f"{servers[0].url}/early/413/{then}", LARGE) for then in ("closes", "stalls")]
     done = tapeline.record(calls(tapeline, "requests", exchanges), env=small, code=125)

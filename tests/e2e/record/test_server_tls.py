@@ -1,6 +1,7 @@
 """Which servers the recorder trusts, which certificate it shows them, and what it says when TLS fails."""
 
 import asyncio
+import base64
 import json
 import os
 import ssl
@@ -114,6 +115,7 @@ def test_a_client_certificate_goes_to_its_host_alone_and_a_refusal_is_explained(
     assert printed(done.stdout) == [HELLO, HELLO, "failed", "failed"]
     assert f"localhost was shown the client certificate {top / 'stranger.pem'}, and hung up" in done.stderr
     assert "localhost asked for a client certificate, got none, and hung up" in done.stderr
+    assert "large upload" not in done.stderr
     assert f'[[tls.clients]] with host = "localhost:{unnamed.port}"' in done.stderr
     (top / "client.pem").unlink()  # a replay needs no key
     assert tapeline.replay(command).stdout == done.stdout
@@ -190,3 +192,21 @@ def test_a_bad_setting_is_named_with_its_cause(tmp_path, setting, words):
     (tmp_path / "tapeline.toml").write_text(f"[tls]\n{setting}")
     with pytest.raises(TapelineError, match=words):
         ServerTls(settings_file.load(tmp_path / "tapeline.toml").tls)
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [
+        "roots = [{}]",
+        "clients = [{{host = 'a', certificate = {}}}]",
+        "clients = [{{host = 'a', certificate = 'c', key = {}}}]",
+    ],
+)
+def test_a_pasted_key_is_refused_and_not_printed(tmp_path, setting):
+    pem = CLIENTS.private_key_pem.bytes().decode()
+    bare = "".join(pem.splitlines()[1:-1])
+    for text in (pem, pem.replace("\n", " "), bare, base64.b64encode(pem.encode()).decode()):
+        (tmp_path / "tapeline.toml").write_text(f"[tls]\n{setting.format(json.dumps(text))}")
+        with pytest.raises(TapelineError, match="by the path of its file") as raised:
+            settings_file.load(tmp_path / "tapeline.toml")
+        assert text[40:60] not in str(raised.value)

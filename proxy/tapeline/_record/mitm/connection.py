@@ -29,6 +29,9 @@ from .tls_to_server import TlsToServer
 
 _MODE = ProxyMode.parse("regular")
 _MOST_JOINED = 2**18
+#: Seconds for a server to refuse a large upload by its head. Once it has bytes unread, its closing resets the
+#: connection, and its own system throws away an answer that is still waiting to be sent.
+_TIME_TO_REFUSE = 0.05
 
 
 @dataclass(frozen=True)
@@ -82,6 +85,8 @@ class ClientConnection(LiveConnectionHandler):
             data.metadata[CONNECTION] = self._number
             if self._caught and INBOUND not in data.metadata:
                 name_by_host_header(data)
+        elif hook.name == "before_upload":
+            await asyncio.sleep(_TIME_TO_REFUSE)
         elif hook.name == "server_connect_error" and self.client.connected:
             await self._take_turn()
         elif hook.name == "response" and self.client.alpn != b"h2":

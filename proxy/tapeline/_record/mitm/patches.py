@@ -22,7 +22,7 @@ from mitmproxy.proxy.layers import http as http_layer
 from mitmproxy.proxy.layers import websocket
 from mitmproxy.proxy.layers.http import _events, _hooks, _http1
 
-from tapeline_addons._protocols.heads import bracketed_target, framed_once
+from tapeline_addons._protocols.heads import bracketed_target, escaped_target, framed_once
 from tapeline_addons._protocols.refusal import refusal
 from tapeline_store._errors import TapelineError
 from tapeline_store._limits import MAX_BODY, MAX_HEAD, over
@@ -47,7 +47,7 @@ def _read_request_head(lines: list[bytes]) -> http.Request:
     if len(words) == 3 and not words[1].startswith(b"/"):
         host = next((line[5:].strip() for line in lines if line[:5].lower() == b"host:"), b"")
         words[1] = bracketed_target(words[1].decode("latin-1"), host.decode("latin-1")).encode("latin-1")
-        lines = [b" ".join(words), *lines[1:]]
+        lines = [escaped_target(b" ".join(words)), *lines[1:]]
     return read.read_request_head(framed_once(lines))
 
 
@@ -128,6 +128,13 @@ class BetweenSlicesHook(commands.StartHook):
     flow: http.HTTPFlow
 
 
+@dataclass
+class BeforeUploadHook(commands.StartHook):
+    """The head of a request has been sent, and its large body has not."""
+
+    flow: http.HTTPFlow
+
+
 class _Stream(http_layer.HttpStream):
     """mitmproxy's HTTP stream, which here limits the request body held and sends it on in slices."""
 
@@ -145,6 +152,8 @@ class _Stream(http_layer.HttpStream):
                     reply = yield command
 
     def _in_slices(self, body: bytes) -> layer.CommandGenerator[None]:
+        if len(body) > _SLICE:
+            yield BeforeUploadHook(self.flow)
         for start in range(0, len(body), _SLICE):
             if start:
                 yield BetweenSlicesHook(self.flow)

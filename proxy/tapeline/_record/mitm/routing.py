@@ -119,12 +119,18 @@ class Routing:
             self.reached(flow.request.host, flow.request.port)
 
     def error(self, flow: http.HTTPFlow) -> None:
+        is_waiting = flow.client_conn.connected and not flow.response
         if cause_of(flow).startswith(("Cannot parse", "HTTP/1 protocol error: illegal")):
             self._warn(f"{flow.request.host} did not speak valid HTTP: {cause_of(flow)}")
         elif flow.error and flow.client_conn.connected and not was_sent(flow):
             parent = flow.metadata.get(_PARENT)
             if parent and EXPLAINED not in flow.metadata:
                 self._warn(f"cannot go through the proxy {parent.host}:{parent.port}: {flow.error.msg}")
+        elif is_waiting and EXPLAINED not in flow.metadata and len(flow.request.raw_content or b"") > 2**20:
+            self._warn(
+                f"{flow.request.host} hung up on a large upload, and no answer came. "
+                "See whether it limits the size of a request."
+            )
 
 
 def name_by_host_header(flow: http.HTTPFlow) -> None:

@@ -126,6 +126,9 @@ class TlsToServer:
                 self._warn(wants_certificate(*ours.address, ours.terms, outcome))
             elif ours.alert:
                 self._warn(f"{ours.address[0]} broke TLS off: {ours.alert}")
+            else:
+                return
+            flow.metadata[EXPLAINED] = True
 
     def _new_context(self, terms: Terms) -> SSL.Context:
         context = net_tls._create_ssl_context(

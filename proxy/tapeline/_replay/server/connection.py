@@ -15,7 +15,7 @@ from tapeline_addons._protocols import local
 from tapeline_addons._protocols.call import PROXY_HEADERS, Call
 from tapeline_addons._protocols.databases import Server, scheme_of
 from tapeline_addons._protocols.endpoints import Origin, absolute_url, is_loopback
-from tapeline_addons._protocols.heads import bracketed_target, head_framed_once
+from tapeline_addons._protocols.heads import bracketed_target, escaped_target, head_framed_once
 from tapeline_addons._protocols.refusal import LOGIN_REQUIRED, refusal
 from tapeline_store._events import Headers, from_wire, header, to_wire, without
 from tapeline_store._limits import MAX_BODY, MAX_HEAD, over
@@ -129,7 +129,7 @@ class Connection(Wire):
         elif self._tunnel and not self._request and (server := self._database(self._tunnel, data)):
             self._play(server, data)
         elif data:
-            self._parser.receive_data(data if self._request else head_framed_once(data))
+            self._parser.receive_data(data if self._request else head_framed_once(escaped_target(data)))
             if self._answering:
                 self._ahead += len(data)
                 if self._ahead > MAX_HEAD:

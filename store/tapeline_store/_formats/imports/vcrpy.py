@@ -102,6 +102,8 @@ def _body(message: _Message, headers: Headers) -> Body:
     body = message.body
     if isinstance(body, dict) and body.keys() == {"string"}:
         body = body["string"]
+        if isinstance(body, float):  # its digits are lost: 1.10 was read as 1.1
+            raise TypeError("a body is a bare number. Put it in quotes")
     if isinstance(body, dict) and "form-urlencoded" in header(headers, "content-type"):
         return urlencode(body, doseq=True).encode()
     # The aiohttp stub keeps what the program passed as `json=`.
