@@ -2,7 +2,9 @@
 
 import re
 import shutil
+import signal
 
+import pytest
 from playwright.sync_api import expect
 
 from support.browser import viewer
@@ -31,6 +33,15 @@ def recorded(tapeline, name="run"):
     return program
 
 
+@pytest.fixture
+def _in_background():
+    """As a script's background job is, and so some CI runners."""
+    before = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+@pytest.mark.usefixtures("_in_background")
 def test_each_failed_case_has_a_page_that_says_why_until_it_passes(tapeline, page):
     program, pages = recorded(tapeline), tapeline.folder / "pages"
 

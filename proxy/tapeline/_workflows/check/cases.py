@@ -74,6 +74,10 @@ class Suite:
         self._seal = seal
         self._timeout = timeout
         self._running: set[subprocess.Popen[bytes]] = set()
+        # A script's background job ignores Ctrl-C, and so would the cases, which `_stop` ends with it.
+        # A handler that does nothing is not inherited.
+        if signal.getsignal(signal.SIGINT) is signal.SIG_IGN:
+            signal.signal(signal.SIGINT, lambda *_: None)
 
     def run(
         self,
