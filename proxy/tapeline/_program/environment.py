@@ -12,7 +12,7 @@ from tapeline_store._files import read_file
 
 from .._network.sockets import proxy_url
 from . import wget
-from .given_roots import CA_VARIABLES, RARER_CA_VARIABLES
+from .given_roots import CA_VARIABLES, RARER_CA_VARIABLES, named_roots
 
 _PROXY_VARIABLES = ("http_proxy", "https_proxy", "all_proxy", "ws_proxy", "wss_proxy", "grpc_proxy")
 
@@ -69,8 +69,7 @@ def inherited_roots() -> bytes:
     """What the program would trust without us, for the connections that it makes around the proxy."""
     import certifi
 
-    files = [ssl.get_default_verify_paths().cafile or certifi.where()]
-    files += filter(None, [*map(os.environ.get, (*CA_VARIABLES, *RARER_CA_VARIABLES)), *wget.own_roots()])
+    files = [ssl.get_default_verify_paths().cafile or certifi.where(), *named_roots()]
     files += map(str, filter(None, [postgres_roots()]))
     return b"\n".join(read_file(path) for path in dict.fromkeys(map(Path, files)) if path.is_file())
 

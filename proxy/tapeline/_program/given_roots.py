@@ -46,12 +46,17 @@ class Roots(NamedTuple):
     folders: list[str]
 
 
+def named_roots() -> list[str]:
+    """The paths in the variables for a file of roots, and in the user's wgetrc."""
+    return [*filter(None, map(os.environ.get, (*CA_VARIABLES, *RARER_CA_VARIABLES))), *wget.own_roots()]
+
+
 def given_roots() -> Roots:
     """The system's roots, and those in any of the usual variables: each client reads only some of them."""
     import certifi
 
     system = ssl.get_default_verify_paths()
-    named = [system.cafile, *map(os.environ.get, (*CA_VARIABLES, *RARER_CA_VARIABLES)), *wget.own_roots()]
+    named = [system.cafile, *named_roots()]
     for variable in _FOLDER_VARIABLES:
         named += os.environ.get(variable, "").split(os.pathsep)
     named.append(system.openssl_capath)

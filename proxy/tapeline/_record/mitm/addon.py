@@ -32,6 +32,8 @@ TOO_LARGE = "tapeline.too_large"
 BARRED = "tapeline.barred"
 #: The user has been told why the flow failed.
 EXPLAINED = "tapeline.explained"
+#: A server is given time to refuse a request of more bytes than this, and is named if it hangs up on one.
+LARGE_UPLOAD = 2**20
 
 _NO_CLOSE_FRAME = 1006
 _NOT_SENT = "this request was not sent, because it cannot be recorded: "

@@ -27,7 +27,7 @@ from tapeline_addons._protocols.refusal import refusal
 from tapeline_store._errors import TapelineError
 from tapeline_store._limits import MAX_BODY, MAX_HEAD, over
 
-from .addon import TOO_LARGE, response_of
+from .addon import LARGE_UPLOAD, TOO_LARGE, response_of
 
 #: The level of a log message that is ours, and so quotes no traffic.
 OURS = logging.WARNING + 1
@@ -152,7 +152,7 @@ class _Stream(http_layer.HttpStream):
                     reply = yield command
 
     def _in_slices(self, body: bytes) -> layer.CommandGenerator[None]:
-        if len(body) > _SLICE:
+        if len(body) > LARGE_UPLOAD:
             yield BeforeUploadHook(self.flow)
         for start in range(0, len(body), _SLICE):
             if start:

@@ -16,7 +16,7 @@ from tapeline_addons._protocols.databases import Server
 from tapeline_addons._protocols.endpoints import bracketed, is_loopback
 
 from ..parent import Parent, Parents
-from .addon import EXCHANGE, EXPLAINED, UNRECORDED, cause_of, refuse, was_sent
+from .addon import EXCHANGE, EXPLAINED, LARGE_UPLOAD, UNRECORDED, cause_of, refuse, was_sent
 
 _REMEDY = (
     "Of databases and buses, only Postgres and Redis can be recorded. Mark the calls to another with @step, "
@@ -120,13 +120,14 @@ class Routing:
 
     def error(self, flow: http.HTTPFlow) -> None:
         is_waiting = flow.client_conn.connected and not flow.response
+        is_large = len(flow.request.raw_content or b"") > LARGE_UPLOAD
         if cause_of(flow).startswith(("Cannot parse", "HTTP/1 protocol error: illegal")):
             self._warn(f"{flow.request.host} did not speak valid HTTP: {cause_of(flow)}")
         elif flow.error and flow.client_conn.connected and not was_sent(flow):
             parent = flow.metadata.get(_PARENT)
             if parent and EXPLAINED not in flow.metadata:
                 self._warn(f"cannot go through the proxy {parent.host}:{parent.port}: {flow.error.msg}")
-        elif is_waiting and EXPLAINED not in flow.metadata and len(flow.request.raw_content or b"") > 2**20:
+        elif is_waiting and is_large and EXPLAINED not in flow.metadata:
             self._warn(
                 f"{flow.request.host} hung up on a large upload, and no answer came. "
                 "See whether it limits the size of a request."
