@@ -20,7 +20,7 @@ from .._masking.tokens import CREDENTIAL, PLACEHOLDER, TOKEN
 from .._profiles import libraries
 from .._profiles.agents import profiles_of
 from .._profiles.builtin import PRESETS
-from .._protocols.call import Call
+from .._protocols.call import HANDSHAKE, Call
 from .._protocols.databases import is_statement
 from .._report.divergence import Divergence
 from .._report.leniency import Leniency
@@ -152,6 +152,11 @@ class Matcher:
                     recorded
                 )
         self._unplayed = dict(self.steps)
+        #: By URL: the steps in which the program refused a certificate.
+        self._refusals: dict[str, list[int]] = {}
+        for seq, one in self.steps.items():
+            if one.step.request.method == HANDSHAKE and not one.step.head:
+                self._refusals.setdefault(one.step.request.url, []).append(seq)
         entries = {seq: Entry(one.step, one.keyed.key, one.role) for seq, one in self.steps.items()}
         self.places = Places(run, entries, self._unplayed)
         self.pools = Pools(one.step for one in self.steps.values())
@@ -230,7 +235,12 @@ class Matcher:
         return self._key(Live(call, self._masks.live(call), self._slotter)).keyed.key in self._all
 
     def expects(self, call: Call) -> bool:
-        """Whether to ask the tape for what a database's client may never be sent, or be sent by rote."""
+        """Whether to ask the tape for what the program sends no request for.
+
+        That is a refused certificate, and what a database's client may never be sent, or be sent by rote.
+        """
+        if call.method == HANDSHAKE:
+            return any(seq in self._unplayed for seq in self._refusals.get(call.url, ()))
         return self.places.expects(call, lambda: self._slotter.key(self._masks.live(call)).key)
 
     def compare_workspace(self, changes: Changes) -> list[Divergence]:

@@ -8,6 +8,9 @@ from tapeline_store._codings import CodingError, codings, decode
 from tapeline_store._events import Headers, Request, without
 from tapeline_store._run import Run
 
+from .endpoints import absolute_url
+
+HANDSHAKE = "CONNECT"
 #: What a client says to its proxy, and not to the server.
 PROXY_HEADERS = ("proxy-authorization", "proxy-connection")
 
@@ -33,6 +36,11 @@ class Call(msgspec.Struct, frozen=True):
     def message(cls, url: str, data: bytes) -> "Call":
         """A client's message is masked and matched as a request with only a body."""
         return cls("MESSAGE", url, (), data)
+
+    @classmethod
+    def handshake(cls, host: str, port: int) -> "Call":
+        """A client that refuses a server's certificate sends no request. This stands for its attempt."""
+        return cls(HANDSHAKE, absolute_url("https", host, port, b"/"))
 
     @classmethod
     def recorded(cls, run: Run, request: Request) -> "Call":

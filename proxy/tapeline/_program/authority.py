@@ -6,6 +6,7 @@ import secrets
 import ssl
 import tempfile
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -68,20 +69,15 @@ class Authority:
         self.leaf_key = ec.generate_private_key(ec.SECP256R1())
         self.bundle = folder / "roots.pem"
         self._leaves: TTLCache[str, x509.Certificate] = TTLCache(1024, _RENEWAL)
-        self._contexts: TTLCache[str, ssl.SSLContext] = TTLCache(256, _RENEWAL)
+        self._contexts: TTLCache[tuple[str, bool], ssl.SSLContext] = TTLCache(256, _RENEWAL)
         write_file(self.bundle, [root.pem, other_roots])
 
     def leaf(self, host: str) -> x509.Certificate:
         if (leaf := self._leaves.get(host)) is None:
             key, issuer = self.root.key, self.root.chain[0]
             known_as = issuer.extensions.get_extension_for_class(x509.SubjectKeyIdentifier).value
-            # Some clients, such as ioredis, do not say by which of these they have connected.
-            names = dict.fromkeys([host, *_LOCAL_NAMES]) if host in _LOCAL_NAMES else [host]
             leaf = self._leaves[host] = (
-                _builder(issuer.subject, _name("Tapeline"), self.leaf_key, _LEAF_DAYS, self._also_at)
-                .add_extension(x509.SubjectAlternativeName(map(_alternative_name, names)), critical=False)
-                .add_extension(x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH]), critical=False)
-                .add_extension(_usage(signs_certificates=False), critical=True)
+                self._for_server(host, issuer.subject, _name("Tapeline"))
                 .add_extension(
                     x509.AuthorityKeyIdentifier.from_issuer_subject_key_identifier(known_as), critical=False
                 )
@@ -89,27 +85,44 @@ class Authority:
             )
         return leaf
 
-    def context(self, host: str) -> ssl.SSLContext:
+    def self_signed(self, host: str) -> x509.Certificate:
+        """A certificate that nobody trusts. A client may quote its issuer, so that is always the same."""
+        name = _name("Tapeline, for a server that is not trusted")
+        return self._for_server(host, name, name).sign(self.leaf_key, hashes.SHA256())
+
+    def context(self, host: str, *, is_trusted: bool = True) -> ssl.SSLContext:
         """The TLS context for a server that answers as `host`."""
-        if (context := self._contexts.get(host)) is None:
+        if (context := self._contexts.get((host, is_trusted))) is None:
             context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
             context.num_tickets = 0
-            context.sni_callback = self._choose
+            context.sni_callback = partial(self._choose, is_trusted)
             context.set_alpn_protocols(["http/1.1", "h2", "postgresql"])
+            chain = [self.leaf(host), *self.root.intermediates] if is_trusted else [self.self_signed(host)]
             # The ssl module loads keys only from files.
             secret = secrets.token_bytes(16).hex().encode()
             sealed = serialization.BestAvailableEncryption(secret)
             with tempfile.NamedTemporaryFile(dir=self.bundle.parent, buffering=0) as file:
                 key = self.leaf_key.private_bytes(_PEM, serialization.PrivateFormat.PKCS8, sealed)
-                chain = [self.leaf(host), *self.root.intermediates]
                 file.write(b"".join(one.public_bytes(_PEM) for one in chain) + key)
                 context.load_cert_chain(file.name, password=secret)
-            self._contexts[host] = context
+            self._contexts[host, is_trusted] = context
         return context
 
-    def _choose(self, connection: ssl.SSLObject | ssl.SSLSocket, name: str | None, _: object) -> None:
+    def _choose(
+        self, is_trusted: bool, connection: ssl.SSLObject | ssl.SSLSocket, name: str | None, _: object
+    ) -> None:
         if name:
-            connection.context = self.context(name)
+            connection.context = self.context(name, is_trusted=is_trusted)
+
+    def _for_server(self, host: str, issuer: x509.Name, subject: x509.Name) -> x509.CertificateBuilder:
+        # Some clients, such as ioredis, do not say by which of these they have connected.
+        names = dict.fromkeys([host, *_LOCAL_NAMES]) if host in _LOCAL_NAMES else [host]
+        return (
+            _builder(issuer, subject, self.leaf_key, _LEAF_DAYS, self._also_at)
+            .add_extension(x509.SubjectAlternativeName(map(_alternative_name, names)), critical=False)
+            .add_extension(x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH]), critical=False)
+            .add_extension(_usage(signs_certificates=False), critical=True)
+        )
 
 
 def _builder(

@@ -25,6 +25,7 @@ from .mitm.addon import RecordAddon, TooLarge
 from .mitm.connection import ClientConnection
 from .mitm.engine import Engine
 from .mitm.inbound import Inbound
+from .mitm.preflight import Preflight, Preflights
 from .mitm.routing import Routing
 from .mitm.steps import Running, Steps
 from .parent import Parents
@@ -57,7 +58,7 @@ class ProgramRouting(Routing):
 
     def may_dial(self, host: str, port: int) -> bool:
         """Whether a server may be called just to see if it speaks first."""
-        return bool(usual_on(port)) or (port not in (80, 443) and not self._parents.of("https", host, port))
+        return bool(usual_on(port)) or (port not in (80, 443) and not self.parents.of("https", host, port))
 
     def unrecorded(self, first: bytes, host: str, port: int) -> None:
         super().unrecorded(first, host, port)
@@ -96,6 +97,7 @@ class RecordingProxy:
         self._destination = destination
         self._turns = Turns(stage.watch, lambda: len(recorder.capture.open))
         self._engine = Engine(stage.authority, servers, self._turns, warn, recorder.fail)
+        self._preflights = Preflights(self._engine.shared.tls, servers, routing.parents, recorder, warn)
         self._databases = statements.Shared(self._turns, stage.authority, servers, warn)
         self._steps = Steps(stage.port, lambda _: recorder, self._turns, Running())
         self._addon = RecordAddon(lambda _: recorder)
@@ -155,7 +157,9 @@ class RecordingProxy:
 
             addons = self._steps, self._routing.handing_over(hand_over), self._addon
             address = destination[:2] if destination else None
-            await ClientConnection(client, self._engine.shared, addons, address, first).handle_client()
+            preflight = Preflight(self._preflights, client.number, is_caught=bool(destination))
+            shared = self._engine.shared
+            await ClientConnection(client, shared, addons, address, first, preflight).handle_client()
 
     async def _caught(self, destination: Destination, client: Client) -> tuple[bytes, Server | None]:
         """The client's first bytes, and its server if they are a database's."""

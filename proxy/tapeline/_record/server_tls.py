@@ -1,7 +1,8 @@
 """The terms on which real servers are spoken to over TLS: whose roots, which client certificate, any check.
 
 A client's own choices end at the proxy, which cannot see them and has none of its keys. So every server is
-verified, and none is shown a certificate, unless the `[tls]` settings name it.
+verified, and none is shown a certificate, unless the `[tls]` settings name it. `mitm/preflight.py` finds out
+whether a program verifies at all.
 """
 
 import os

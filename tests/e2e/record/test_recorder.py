@@ -127,7 +127,7 @@ def test_what_cannot_be_recorded_is_refused(tapeline, mock, victim):
     failed = tapeline.record("show(fetch('/pay', {}))", env=broken, code=125)
 
     ((status, body),) = printed(failed.stdout)
-    assert (status, "out of order" in body, mock.connections) == (400, True, 0)
+    assert (status, "out of order" in body, mock.requests) == (400, True, [])
     assert "incomplete" in tapeline("runs").stdout
 
 

@@ -12,17 +12,18 @@ from types import SimpleNamespace
 from typing import Any, cast
 
 from mitmproxy import http
-from mitmproxy.connection import Connection
+from mitmproxy.connection import Connection, ConnectionState
 from mitmproxy.options import Options
 from mitmproxy.proxy import commands, events, layer, layers
 from mitmproxy.proxy.mode_specs import ProxyMode
-from mitmproxy.proxy.server import LiveConnectionHandler
+from mitmproxy.proxy.server import ConnectionIO, LiveConnectionHandler
 
 from ..._network.sockets import BACKLOG, Client, reset
 from ..._program.settling.turns import Turns
 from .addon import CONNECTION, EXCHANGE, INBOUND, RECORDER, WAS_RESET
 from .last_bytes import LastBytes
 from .patches import OURS, ends_by_closing
+from .preflight import Preflight
 from .routing import Forwarding, name_by_host_header
 from .tls import Tls
 from .tls_to_server import TlsToServer
@@ -55,6 +56,7 @@ class ClientConnection(LiveConnectionHandler):
         addons: Sequence[object],
         destination: tuple[str, int] | None,
         first: bytes,
+        preflight: Preflight | None = None,
     ) -> None:
         """`destination` is where a caught connection was going. `first` is what has been read already."""
         super().__init__(client.reader, client.writer, shared.options, _MODE)
@@ -70,7 +72,8 @@ class ClientConnection(LiveConnectionHandler):
         self._first = first
         self._shared = shared
         self._number = client.number
-        self._addons = (*shared.tls, *addons, Forwarding())
+        self._preflight = preflight
+        self._addons = (*shared.tls, preflight, *addons, Forwarding())
         #: The latest, which over HTTP/1.1 is the only one.
         self._flow: http.HTTPFlow | None = None
         self._asked_at = 0
@@ -106,6 +109,16 @@ class ClientConnection(LiveConnectionHandler):
             self._break_off(error)
         if hook.name == "response" and data.metadata.get(WAS_RESET):
             reset(self.transport)
+
+    async def open_connection(self, command: commands.OpenConnection) -> None:
+        server = command.connection
+        if not (streams := self._preflight and self._preflight.take(server)):
+            await super().open_connection(command)
+            return
+        server.state = ConnectionState.OPEN
+        self.transports[server] = ConnectionIO(asyncio.current_task(), *streams)
+        await self.server_event(events.OpenConnectionCompleted(command, None))
+        await self.handle_connection(server)
 
     async def handle_connection(self, connection: Connection) -> None:
         io = self.transports[connection]

@@ -40,7 +40,7 @@ class Routing:
 
     def __init__(self, own_port: int, parents: Parents, warn: Callable[[str], None]) -> None:
         self._own_port = own_port
-        self._parents = parents
+        self.parents = parents
         self._warn = warn
         self._hand_over: Callable[[Server], tuple[str, int]] | None = None
 
@@ -91,7 +91,7 @@ class Routing:
             choice.layer = layers.TCPLayer(context, ignore=True)
         elif _MAY_BE_HTTP.fullmatch(data):
             return
-        elif context.client.tls or self._parents.of("https", host, port) or not self.may_pass():
+        elif context.client.tls or self.parents.of("https", host, port) or not self.may_pass():
             # It would be sent with no record of it, around the user's own proxy or rules.
             name = databases.scheme_of(data).title() or databases.other_protocol(data, port)
             remedy = f". {_REMEDY}" if name else ""
@@ -112,7 +112,7 @@ class Routing:
             flow.metadata[UNRECORDED] = True
             request.data.host, request.data.port = address
         else:
-            flow.metadata[_PARENT] = self._parents.of(request.scheme, request.host, request.port)
+            flow.metadata[_PARENT] = self.parents.of(request.scheme, request.host, request.port)
 
     def responseheaders(self, flow: http.HTTPFlow) -> None:
         if EXCHANGE in flow.metadata and not flow.metadata.get(_PARENT):

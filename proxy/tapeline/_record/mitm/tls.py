@@ -1,6 +1,6 @@
 """The mitmproxy addon for TLS towards the client, which is shown certificates from our own authority."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from weakref import WeakKeyDictionary
 
 from cachetools import LRUCache
@@ -21,21 +21,24 @@ class Tls:
         self._connections: WeakKeyDictionary[connection.Connection, _ToClient] = WeakKeyDictionary()
         #: Clients' addresses, each with a host that it has sent something to.
         self._heard: LRUCache[tuple[str, str], bool] = LRUCache(4096)
-        self._context = SSL.Context(SSL.TLS_SERVER_METHOD)
+        self._on_refusal: WeakKeyDictionary[connection.Connection, Callable[[], None]] = WeakKeyDictionary()
+        self._context = _new_context()
         for certificate in authority.root.intermediates:
             self._context.add_extra_chain_cert(certificate)
-        self._context.set_alpn_select_callback(
-            lambda _, offers: next(
-                (one for one in (b"http/1.1", b"h2", b"postgresql") if one in offers),
-                SSL.NO_OVERLAPPING_PROTOCOLS,
-            )
-        )
+
+    def show_untrusted(self, client: connection.Client, on_refusal: Callable[[], None]) -> None:
+        """This client is to be shown a certificate that nobody trusts."""
+        self._on_refusal[client] = on_refusal
 
     def tls_start_client(self, data: tls.TlsData) -> None:
         host, address = _host(data), data.context.client.peername[0]
-        ours = data.ssl_conn = self._connections[data.conn] = _ToClient(self._context)
+        is_untrusted = data.conn in self._on_refusal
+        # In a context of its own no session can be resumed, which would pass the certificate by.
+        ours = _ToClient(_new_context() if is_untrusted else self._context)
+        data.ssl_conn = self._connections[data.conn] = ours
         ours.host, ours.on_first_bytes = host, lambda: self._heard.update({(address, host): True})
-        ours.use_certificate(self._authority.leaf(host))
+        issue = self._authority.self_signed if is_untrusted else self._authority.leaf
+        ours.use_certificate(issue(host))
         ours.use_privatekey(self._authority.leaf_key)
         ours.set_accept_state()
 
@@ -45,12 +48,19 @@ class Tls:
 
     def tls_failed_client(self, data: tls.TlsData) -> None:
         self._connections.pop(data.conn, None)
-        self._warn(distrust(_host(data)))
+        if on_refusal := self._on_refusal.pop(data.conn, None):
+            on_refusal()
+        else:
+            self._warn(distrust(_host(data)))
 
     def client_disconnected(self, client: connection.Client) -> None:
         """Some clients, such as wget, judge a certificate only after the handshake, and then just leave."""
-        ours = self._connections.pop(client, None)
-        if ours and ours.on_first_bytes and (client.peername[0], ours.host) not in self._heard:
+        ours, on_refusal = self._connections.pop(client, None), self._on_refusal.pop(client, None)
+        if not (ours and ours.on_first_bytes):
+            return
+        if on_refusal:
+            on_refusal()
+        elif (client.peername[0], ours.host) not in self._heard:
             self._warn(distrust(ours.host))
 
 
@@ -85,6 +95,17 @@ class _ToClient(SSL.Connection):
         if self._holding:
             raise SSL.WantReadError
         return super().bio_read(bufsiz)
+
+
+def protocol_among(offers: Sequence[bytes]) -> bytes:
+    """The one that is spoken with a client that offers these, or nothing."""
+    return next((one for one in (b"http/1.1", b"h2", b"postgresql") if one in offers), b"")
+
+
+def _new_context() -> SSL.Context:
+    context = SSL.Context(SSL.TLS_SERVER_METHOD)
+    context.set_alpn_select_callback(lambda _, offers: protocol_among(offers) or SSL.NO_OVERLAPPING_PROTOCOLS)
+    return context
 
 
 def _host(data: tls.TlsData) -> str:

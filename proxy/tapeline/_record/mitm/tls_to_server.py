@@ -22,9 +22,10 @@ _UNVERIFIED = "Certificate verify failed: "
 _REFUSALS = (400, 403, 495, 496)
 #: pyOpenSSL has no check of a certificate's names. mitmproxy reaches OpenSSL's by the same way.
 _OPENSSL: Any = SSL._lib  # type: ignore[attr-defined]
+_FFI: Any = SSL._ffi  # type: ignore[attr-defined]
 
 
-class _ToServer(SSL.Connection):
+class ToServer(SSL.Connection):
     """A TLS connection that notes a request for a client certificate, and ends at a fatal alert."""
 
     def __init__(self, context: SSL.Context, address: tuple[str, int], terms: Terms) -> None:
@@ -33,6 +34,19 @@ class _ToServer(SSL.Connection):
         self.terms = terms
         self.was_asked = self.has_answered = False
         self.alert = ""
+        #: The first thing that was wrong with the certificate, after `only_note_faults`.
+        self.fault = ""
+
+    def only_note_faults(self) -> None:
+        """The handshake is to go on whatever the certificate is like."""
+
+        def note(ours: SSL.Connection, _: object, error: int, __: int, is_good: int) -> bool:
+            assert isinstance(ours, ToServer)
+            if not (is_good or ours.fault):
+                ours.fault = _FFI.string(_OPENSSL.X509_verify_cert_error_string(error)).decode()
+            return True
+
+        self.set_verify(SSL.VERIFY_PEER, note)
 
     def expect(self, name: str) -> None:
         """Names the server, whose certificate must be for that name if it is verified."""
@@ -78,23 +92,42 @@ class TlsToServer:
         self._servers = servers
         self._warn = warn
         self._context = cache(self._new_context)
-        self._connections: WeakKeyDictionary[connection.Connection, _ToServer] = WeakKeyDictionary()
+        self._connections: WeakKeyDictionary[connection.Connection, ToServer] = WeakKeyDictionary()
+        self._waived: WeakKeyDictionary[connection.Client, tuple[str, int]] = WeakKeyDictionary()
         #: By client: mitmproxy's words for the last handshake that failed.
         self._failures: WeakKeyDictionary[connection.Client, str] = WeakKeyDictionary()
+
+    def begin(
+        self, address: tuple[str, int], name: str, protocol: bytes | None, *, is_waived: bool = False
+    ) -> ToServer:
+        """`protocol` is the client's. The server is spoken to in HTTP/2 only for a client that is."""
+        terms = self._servers.terms(*address)
+        terms = terms._replace(verifies=terms.verifies and not is_waived)
+        ours = ToServer(self._context(terms), address, terms)
+        ours.expect(name)
+        ours.set_alpn_protos([b"h2"] * (protocol == b"h2") + [b"http/1.1"])
+        ours.set_connect_state()
+        return ours
+
+    def adopt(self, server: connection.Server, ours: ToServer) -> None:
+        """For a connection whose handshake is done already."""
+        self._connections[server] = ours
+
+    def waive(self, client: connection.Client, address: tuple[str, int]) -> None:
+        """Any request that this client sends has come past a certificate that nobody trusts."""
+        self._waived[client] = address
 
     def tls_start_server(self, data: tls.TlsData) -> None:
         server, client = data.conn, data.context.client
         assert isinstance(server, connection.Server)
         assert server.address
-        terms = self._servers.terms(*server.address)
-        ours = _ToServer(self._context(terms), server.address, terms)
         server.sni = server.sni or client.sni or server.address[0]
-        ours.expect(server.sni)
-        # The server is spoken to in HTTP/2 only for a client that is.
-        server.alpn_offers = server.alpn_offers or [b"h2"] * (client.alpn == b"h2") + [b"http/1.1"]
-        ours.set_alpn_protos(list(server.alpn_offers))
-        ours.set_connect_state()
-        data.ssl_conn = self._connections[server] = ours
+        if server not in self._connections:
+            # mitmproxy has made its own offers for a parent proxy, which is spoken to in HTTP/1.1.
+            protocol = b"" if server.alpn_offers else client.alpn
+            is_waived = self._waived.get(client) == server.address
+            self._connections[server] = self.begin(server.address, server.sni, protocol, is_waived=is_waived)
+        data.ssl_conn = self._connections[server]
 
     def tls_failed_server(self, data: tls.TlsData) -> None:
         ours, cause = self._connections.pop(data.conn, None), data.conn.error or ""
@@ -138,7 +171,7 @@ class TlsToServer:
             cipher_list=None,
             ecdh_curve=None,
         )
-        context.set_info_callback(_ToServer.note_state)  # type: ignore[arg-type]
+        context.set_info_callback(ToServer.note_state)  # type: ignore[arg-type]
         context.set_verify(SSL.VERIFY_PEER if terms.verifies else SSL.VERIFY_NONE)
         if terms.verifies:
             for file in self._servers.roots.files:

@@ -92,6 +92,8 @@ class Connection(Wire):
         self._caught = False
         #: The host for which TLS has begun, until the client sends something over it.
         self._unheard = ""
+        #: The step that the client plays if it refuses the certificate, which is then one that nobody trusts.
+        self._refusal: Call | None = None
         #: What has taken the connection over from HTTP/1.1.
         self._switched: Callable[[bytes], None] | None = None
         self._relayed: asyncio.StreamReader | None = None
@@ -138,7 +140,8 @@ class Connection(Wire):
 
     def closed(self) -> None:
         self._shared.open.discard(self)
-        if self._unheard and not self._shaking_hands and self._unheard not in self._shared.heard:
+        is_telling = self._refusal or self._unheard not in self._shared.heard
+        if self._unheard and not self._shaking_hands and is_telling:
             self.distrusted()  # wget judges a certificate after the handshake
         if self._relayed:
             self._relayed.feed_eof()
@@ -151,7 +154,11 @@ class Connection(Wire):
         self._shared.conductor.fail(error)
 
     def distrusted(self) -> None:
-        self._shared.warn(distrust(self._tunnel.host if self._tunnel else ""))
+        if self._refusal:
+            nowhere = Response(self, "GET", False, self.close)
+            self._shared.conductor.request(self._refusal, self._number, nowhere)
+        else:
+            self._shared.warn(distrust(self._tunnel.host if self._tunnel else ""))
 
     def admit(self, request: h11.Request) -> h11.Request | None:
         """A request from outside any tunnel, as it is to be read. None asks the client to log in."""
@@ -297,6 +304,9 @@ class Connection(Wire):
 
         def secure() -> ssl.SSLContext:
             self._tunnel, self._unheard = origin._replace(scheme="https"), origin.host
+            if self._shared.conductor.expects(handshake := Call.handshake(origin.host, origin.port)):
+                self._refusal = handshake
+                return self._shared.authority.context(origin.host, is_trusted=False)
             return self._context(origin.host)
 
         if own and self._shared.relay:
