@@ -106,6 +106,10 @@ def test_langchains_redacted_headers_and_urls(tmp_path):
     [
         ("{encoding: ASCII-8BIT, string: !binary /wA=}", b"\xff\x00"),
         ("{encoding: ASCII-8BIT, string: é}", "é".encode()),
+        (r'{encoding: ASCII-8BIT, string: "\xC3\xA9"}', "é".encode()),
+        (r'{encoding: ASCII-8BIT, string: "\xC3\xA9"}, headers: {Content-Length: ["4"]}', "Ã©".encode()),
+        (r'{encoding: UTF-8, string: "\xC3\xA9"}', "Ã©".encode()),
+        (r'{encoding: UTF-8, string: "\xC3\xA9"}, headers: {Content-Length: ["2"]}', "é".encode()),
         ("{encoding: ISO-8859-1, string: é}", b"\xe9"),
         ('{encoding: UTF-8, base64_string: "/w\\nA=\\n"}', b"\xff\x00"),
         ("{encoding: UTF-8, string: ''}", b""),

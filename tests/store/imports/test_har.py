@@ -123,6 +123,10 @@ def test_a_repeated_header_may_be_a_list_or_lines(tmp_path):
             "its response body was saved as text, which lost some of its bytes",
         ),
         (entry({"size": 22, "text": "ab"}, {**GZIP, "content-length": "22"}), b"ab"),
+        (
+            entry({"text": "[scrubbed]", "encoding": "base64"}),
+            "its response body is not the base64 that it is said to be",
+        ),
         (entry({"size": 0}), b""),
         (entry({"size": -1}, {"content-length": "0"}), b""),
         (entry({"size": -1}, status=204), b""),
@@ -209,7 +213,7 @@ def test_a_lacking_body_stays_so_through_an_export(tmp_path, form):
     ("data", "cause"),
     [
         (har(entry({"text": "a"}))[:-9], "not valid JSON"),
-        (har(entry({"text": "?", "encoding": "base64"})), "entry 1 has a body that cannot be read"),
+        (har(entry({"text": "?", "encoding": "hex"})), "entry 1 has a body that cannot be read"),
         (har(entry({"text": "a", "encoding": "rot13"})), "its encoding is 'rot13'"),
         (har(entry({"text": "a"}, status="fine")), r"entries\[0\].response.status"),
         ('{"log": ' + "[" * 100_000, "nested"),

@@ -183,6 +183,8 @@ class _Reader:
             return Lacking(content.lacks), headers
         if content.file:
             return self._source.attached(content.file), headers
+        if damage := _damage(content):
+            return damage, headers
         if content.text:
             length = None if self._creator == _OURS else declared_length(headers)
             # Browsers read what they send as UTF-8.
@@ -213,6 +215,8 @@ class _Reader:
         declared, is_coded = declared_length(headers), bool(codings(headers))
         if is_coded and (body := self._chunks(content, headers)) is not None:
             return body, headers
+        if damage := _damage(content):
+            return damage, headers
         lengths = {0 if is_coded else declared or 0}
         # Some tools give the compressed size here, and Polly that of its own text.
         if self._creator != polly.CREATOR and not (
@@ -262,7 +266,7 @@ class _Reader:
     ) -> tuple[bytes, Headers]:
         text = content.text or ""
         if _is_base64(content):
-            return base64.b64decode("".join(text.split()), validate=True), headers
+            return _from_base64(text), headers
         if content.is_binary or (content.encoding or "").lower() == "hex":
             return bytes.fromhex(text), headers
         if content.encoding and charsets.encode("", content.encoding) is None:
@@ -276,6 +280,19 @@ class _Reader:
 
 def _is_base64(content: _Content) -> bool:
     return (content.encoding or "").lower() == "base64"
+
+
+def _from_base64(text: str) -> bytes:
+    return base64.b64decode("".join(text.split()), validate=True)
+
+
+def _damage(content: _Content) -> Lacking | None:
+    """Tools that scrub a HAR file write a word such as REDACTED over a body, and leave its encoding."""
+    try:
+        _from_base64((content.text or "") * _is_base64(content))
+    except ValueError:
+        return Lacking("is not the base64 that it is said to be")
+    return None
 
 
 def _is_coded(body: bytes, headers: Headers) -> bool:
