@@ -25,6 +25,7 @@ from .._settings import MaskSettings
 from .._workspace.attachments import masked_changes
 from .._workspace.shapes import Changes
 from .document import Document, canonical
+from .remasking import Remasking
 
 #: Live credentials are numbered from here, clear of the placeholders that responses hand to the client.
 _FIRST_LIVE_CREDENTIAL = 1_000_001
@@ -55,12 +56,13 @@ class Masks:
         key = known.key or secrets.token_bytes(32)
         masker = partial(Masker, settings, key, variables=known.variables, scheme=run.info.mask_scheme)
         self.masker = masker(first_number=_FIRST_LIVE_CREDENTIAL, keeper=self._keep)
-        self._stored = masker(first_number=2 * _FIRST_LIVE_CREDENTIAL)
+        for_stored = masker(first_number=2 * _FIRST_LIVE_CREDENTIAL)
+        #: Gives a recorded request under today's rules.
+        self.stored = Remasking(for_stored)
         self._heads = lru_cache(256)(self._mask_head)
-        self._remasked: dict[int, Call | None] = {}
         self.names = self.masker.rules.names
         self._hidden: dict[str, str] = {}
-        self.masker.rules.hidden = self._stored.rules.hidden = self._hidden
+        self.masker.rules.hidden = for_stored.rules.hidden = self._hidden
         self._own = set(self.names.in_variables(known.variables))
         #: Values that were masked only because they stood where the recording has a placeholder.
         self._guessed: set[str] = set()
@@ -85,14 +87,6 @@ class Masks:
 
     def changes(self, live: Changes) -> Changes:
         return masked_changes(live, self.masker)
-
-    def stored(self, seq: int, call: Call) -> Call:
-        """A recorded request under today's rules. It is masked once, knowing what was known at its place."""
-        if seq not in self._remasked:
-            with self._stored.counting(Counter()):
-                masked = self._stored.call(call)
-            self._remasked[seq] = None if masked == call else masked
-        return self._remasked[seq] or call
 
     def value_of(self, placeholder: str) -> str:
         """The credential, if it was masked in this replay. A placeholder from the tape stands for itself."""

@@ -7,6 +7,7 @@ done in blocks: one deep spot then costs little, and no call holds the interpret
 import re
 from bisect import bisect_right
 from collections.abc import Callable
+from functools import lru_cache
 from itertools import accumulate
 
 from .escapes import QUOTES, Layer, without_marks
@@ -40,10 +41,14 @@ class Flat:
         while (start := self._raw_starts[-1]) < len(raw) or not texts:
             end = found.end() if (found := _BLOCK_END.search(raw, start + size)) else len(raw)
             self._raw_starts.append(end)
-            layers = layers_of(block := self._block(len(texts)))
-            self._is_changed.append(bool(layers))
-            texts.append(layers[-1].text if layers else block)
-        self._layers[len(texts) - 1] = layers
+            block = self._block(len(texts))
+            if end < len(raw) and len(block) < 2 * _BLOCK:
+                text = _undone(layers_of, block)
+            else:
+                layers = self._layers[len(texts)] = layers_of(block)
+                text = layers[-1].text if layers else None
+            self._is_changed.append(text is not None)
+            texts.append(block if text is None else text)
         self._starts = list(accumulate(map(len, texts), initial=0))
         self.text = b"".join(texts)
         self.is_percent = outer is not None
@@ -77,6 +82,12 @@ class Flat:
     def _block(self, number: int) -> bytes:
         block = self._raw[self._raw_starts[number] : self._raw_starts[number + 1]]
         return block if self._outer else without_marks(block)
+
+
+@lru_cache(256)
+def _undone(layers_of: Callable[[bytes], list[Layer]], block: bytes) -> bytes | None:
+    """None if there is nothing to undo. An agent resends its history, so most blocks have been met before."""
+    return layers[-1].text if (layers := layers_of(block)) else None
 
 
 def views(raw: bytes) -> list[Flat]:

@@ -4,12 +4,12 @@ A body is a list of piece numbers. A piece is compressed and stored once, whatev
 """
 
 import hashlib
+import threading
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import accumulate, batched, pairwise
 
 import msgspec
 import zstandard
-from cachetools import LRUCache
 from pyfastcdc import FastCDC
 
 from .._errors import FormatError
@@ -17,6 +17,17 @@ from .database import Database, Transaction, key, number
 
 #: Past this size a body is a download or an upload, not a conversation, and gets large pieces.
 CONVERSATION_SIZE = 16 * 2**20
+_MOST_KEPT = 8 * 2**20
+
+
+class _Thread(threading.local):
+    """A decompressor takes longer to make than a piece takes to read, and serves one thread at a time."""
+
+    def __init__(self) -> None:
+        self.decompress = zstandard.ZstdDecompressor().decompress
+
+
+_THREAD = _Thread()
 
 
 def pack(value: object) -> bytes:
@@ -25,7 +36,7 @@ def pack(value: object) -> bytes:
 
 def unpack[T](data: bytes, decoder: "msgspec.msgpack.Decoder[T]", what: str) -> T:
     try:
-        return decoder.decode(zstandard.decompress(data))
+        return decoder.decode(_THREAD.decompress(data))
     except (zstandard.ZstdError, msgspec.DecodeError, MemoryError) as error:
         raise FormatError(f"{what} is damaged: {error}") from None
 
@@ -81,7 +92,9 @@ class StoredBodies:
 
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._pieces: LRUCache[int, bytes] = LRUCache(8 * 2**20, getsizeof=len)
+        #: The pieces that were read last, and their size. A request shares most of its own with the next.
+        self._pieces: dict[int, bytes] = {}
+        self._size = 0
         #: The bodies of steps that have not ended: their whole pieces, and the bytes after those.
         self._unfinished: dict[str, tuple[list[int], bytes]] = {}
 
@@ -117,12 +130,18 @@ class StoredBodies:
             yield tail
 
     def _load(self, numbers: Sequence[int]) -> bytes:
-        return self._database.read(lambda txn: b"".join(self._piece(txn, place) for place in numbers))
+        try:
+            return b"".join(map(self._pieces.__getitem__, numbers))
+        except KeyError:
+            return self._database.read(lambda txn: b"".join([self._piece(txn, place) for place in numbers]))
 
     def _piece(self, txn: Transaction, place: int) -> bytes:
         if (data := self._pieces.get(place)) is None:
+            if self._size > _MOST_KEPT:
+                self._pieces, self._size = {}, 0
             try:
-                data = self._pieces[place] = zstandard.decompress(txn.get("pieces", key(place)) or b"")
+                data = self._pieces[place] = _THREAD.decompress(txn.get("pieces", key(place)) or b"")
             except (zstandard.ZstdError, MemoryError):
                 raise FormatError(f"piece {place} of a body in the store is damaged or missing") from None
+            self._size += len(data)
         return data

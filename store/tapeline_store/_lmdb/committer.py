@@ -29,7 +29,8 @@ class Committer:
 
     def __init__(self, database: Database) -> None:
         #: Guards what each source has gathered.
-        self.lock = threading.Condition()
+        self.lock = threading.RLock()
+        self._changed = threading.Condition(self.lock)
         self._database = database
         self._due: dict[Source, None] = {}
         self._urgent = self._stopping = False
@@ -45,21 +46,21 @@ class Committer:
     def add(self, source: Source, *, urgent: bool = False) -> None:
         """Queues a source for the next commit. Call it with the lock held."""
         if urgent or not self._due:
-            self.lock.notify()
+            self._changed.notify()
         self._due[source] = None
         self._urgent |= urgent
 
     def stop(self) -> None:
         with self.lock:
             self._stopping = True
-            self.lock.notify()
+            self._changed.notify()
         self._thread.join()
 
     def _work(self) -> None:
         while True:
             with self.lock:
-                self.lock.wait_for(lambda: self._due or self._stopping)
-                self.lock.wait_for(lambda: self._urgent or self._stopping, _INTERVAL)
+                self._changed.wait_for(lambda: self._due or self._stopping)
+                self._changed.wait_for(lambda: self._urgent or self._stopping, _INTERVAL)
                 sources, self._due, self._urgent = list(self._due), {}, False
                 for source in sources:
                     source.take()

@@ -26,7 +26,7 @@ def run(*command, **variables):
     done = subprocess.run(command, capture_output=True, text=True, env={**os.environ, **variables})
     return done.stdout.strip() if done.returncode == 0 else "certificate"
 url = os.environ["SERVER"] + "/plain"
-node = "fetch(process.argv[1]).then(one => one.text()).then(console.log)"
+node = "node", "-e", "fetch(process.argv[1]).then(one => one.text()).then(console.log)", url
 """
 #: Each client that verifies, and the same when it does not.
 CLIENTS = {
@@ -35,7 +35,7 @@ CLIENTS = {
     "curl": ("run('curl', '-s', url)", "run('curl', '-sk', url)"),
     "no proxy": ("run('curl', '-s', '--noproxy', '*', url)", "run('curl', '-sk', '--noproxy', '*', url)"),
     "wget": ("run('wget', '-qO-', url)", "run('wget', '-qO-', '--no-check-certificate', url)"),
-    "node": ("run('node', '-e', node, url)", "run('node', '-e', node, url, NODE_TLS_REJECT_UNAUTHORIZED='0')"),
+    "node": ("run(*node)", "run(*node, NODE_TLS_REJECT_UNAUTHORIZED='0')"),
 }
 
 
@@ -163,5 +163,4 @@ def test_it_holds_through_a_parent_proxy_and_in_a_served_replay(tapeline, mock):
     assert (printed(done.stdout), len(mock.requests)) == (["certificate", '{"path": "/plain"}'], 1)
     with Server(tapeline, "replay", "last") as player:
         variables = player.variables() | {"SERVER": env["SERVER"]}
-        played = subprocess.run(command, cwd=tapeline.folder, env=variables, capture_output=True, text=True, check=True)
-    assert played.stdout == done.stdout
+        assert subprocess.check_output(command, cwd=tapeline.folder, env=variables, text=True) == done.stdout

@@ -40,6 +40,12 @@ _NOT_SENT = "this request was not sent, because it cannot be recorded: "
 _NOT_KEPT = f"[Tapeline: a body {over(MAX_BODY)}, which was not kept]".encode()
 
 
+class Burst(bytes):
+    """Chunks that came in one read. They pass through mitmproxy's layers together, as these bytes."""
+
+    chunks: list[bytes]
+
+
 class TooLarge(TapelineError):
     """A request's body cannot be kept."""
 
@@ -134,10 +140,13 @@ class RecordAddon:
         if RECORDER in flow.metadata and flow.killable:
             flow.kill()
 
-    def _stream(self, flow: http.HTTPFlow, data: bytes) -> bytes:
-        if data:
-            self._keep(flow, lambda step: step.chunk(data))
-        return data
+    def _stream(self, flow: http.HTTPFlow, data: bytes) -> bytes | list[bytes]:
+        chunks = data.chunks if isinstance(data, Burst) else [data] if data else []
+        with _keeping(flow) as exchange:
+            if exchange:
+                for chunk in chunks:
+                    exchange.chunk(chunk)
+        return chunks if flow.request.is_http2 else data
 
     async def _end(self, flow: http.HTTPFlow, how: Ending, detail: str = "", trailers: Headers = ()) -> None:
         with _keeping(flow) as exchange:

@@ -13,11 +13,12 @@ _USED = {
     "net.tls:": "_create_ssl_context",
     "net.http.http1:": "read_request_head read_response_head",
     "proxy.server:LiveConnectionHandler": "handle_hook handle_connection log layer max_conns transports "
-    "drain_writers close_connection",
+    "drain_writers close_connection open_connection server_event",
     "proxy.layers.http:": "Http1Client Http1Server HttpStream SendHttp",
     "proxy.layers.http:HttpStream": "check_body_size state_consume_request_body request_body_buf "
     "check_killed send_response start_request_stream state_errored",
-    "proxy.layers.http._events:": "RequestData",
+    "proxy.layers.http._base:": "ReceiveHttp",
+    "proxy.layers.http._events:": "RequestData ResponseData",
     "proxy.layers.http._hooks:": "HttpRequestHook HttpResponseHeadersHook",
     "proxy.layers.http._http1:": "http1",
     "proxy.layers.http._http1:Http1Connection": "_handle_event read_body body_reader buf done mark_done "

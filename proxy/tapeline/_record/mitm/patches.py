@@ -4,6 +4,7 @@ Over HTTP/1.1 it takes an interim response such as 103 for the final one, and ra
 left out. It holds a head, a request's body and a WebSocket message whatever their length. It encrypts a
 request's body in one go, during which no other client would be served. It refuses a repeated length, and
 an IPv6 address with no brackets. It loses its place when an answer ends before its request has been sent.
+It takes each chunk of a stream through all its layers, though many came together.
 """
 
 import logging
@@ -20,14 +21,14 @@ from mitmproxy.net.http.http1 import assemble_response, expected_http_body_size,
 from mitmproxy.proxy import commands, events, layer
 from mitmproxy.proxy.layers import http as http_layer
 from mitmproxy.proxy.layers import websocket
-from mitmproxy.proxy.layers.http import _events, _hooks, _http1
+from mitmproxy.proxy.layers.http import _base, _events, _hooks, _http1
 
 from tapeline_addons._protocols.heads import bracketed_target, escaped_target, framed_once
 from tapeline_addons._protocols.refusal import refusal
 from tapeline_store._errors import TapelineError
 from tapeline_store._limits import MAX_BODY, MAX_HEAD, over
 
-from .addon import LARGE_UPLOAD, TOO_LARGE, response_of
+from .addon import LARGE_UPLOAD, TOO_LARGE, Burst, response_of
 
 #: The level of a log message that is ours, and so quotes no traffic.
 OURS = logging.WARNING + 1
@@ -40,6 +41,8 @@ def install() -> None:
     vars(http_layer).update(Http1Client=_ToServer, Http1Server=_ToClient, HttpStream=_Stream)
     vars(websocket).update(WebsocketConnection=_Frames)
     vars(http1).update(read_request_head=_read_request_head, read_response_head=_read_response_head)
+    # It checks the type of each field of each message that it has itself just parsed.
+    setattr(http.MessageData, "__post_init__", lambda _: None)  # noqa: B010
 
 
 def _read_request_head(lines: list[bytes]) -> http.Request:
@@ -86,6 +89,14 @@ class _Http1(_http1.Http1Connection):
 class _ToClient(_Http1, _http1.Http1Server):
     """The patched HTTP/1 connection that faces the client."""
 
+    def send(self, event: _events.HttpEvent) -> layer.CommandGenerator[None]:
+        if isinstance(event, _events.ResponseData) and isinstance(event.data, Burst):
+            # Only a chunked body comes in bursts, and its header has gone on to the client.
+            framed = (b"%x\r\n%b\r\n" % (len(chunk), chunk) for chunk in event.data.chunks)
+            yield commands.SendData(self.conn, b"".join(framed))
+        else:
+            yield from super().send(event)
+
 
 class _ToServer(_Http1, _http1.Http1Client):
     """The patched HTTP/1 connection that faces the server. It skips interim responses such as 103."""
@@ -95,6 +106,25 @@ class _ToServer(_Http1, _http1.Http1Client):
             if not self.buf.maybe_extract_lines():
                 return
         yield from _http1.Http1Client.read_headers(self, event)
+
+    def read_body(self, event: events.Event) -> layer.CommandGenerator[None]:
+        chunks: list[bytes] = []
+        for command in super().read_body(event):
+            if isinstance(command, _base.ReceiveHttp) and isinstance(command.event, _events.ResponseData):
+                chunks.append(command.event.data)
+            else:
+                yield from self._pass_on(chunks)
+                yield command
+        yield from self._pass_on(chunks)
+
+    def _pass_on(self, chunks: list[bytes]) -> layer.CommandGenerator[None]:
+        if chunks and self.stream_id:
+            data = chunks[0]
+            if len(chunks) > 1:
+                data = Burst(b"".join(chunks))
+                data.chunks = chunks.copy()
+            chunks.clear()
+            yield _base.ReceiveHttp(_events.ResponseData(self.stream_id, data))
 
     def mark_done(self, *, request: bool = False, response: bool = False) -> layer.CommandGenerator[None]:
         yield from super().mark_done(request=request, response=response)

@@ -24,6 +24,7 @@ from ..._network.sockets import LOOPBACK
 from ..._program.destinations import Destination
 from ..._terminal import distrust
 from ..outlet import Line, Outlet, reply
+from .heads import Head, KnownHeads
 from .response import Response
 from .statements import Statements
 from .wire import Wire
@@ -77,6 +78,7 @@ class Shared:
     open: set["Connection"]
     #: The hosts to which a client has sent something over TLS.
     heard: set[str] = field(default_factory=set)
+    heads: KnownHeads = field(default_factory=KnownHeads)
 
 
 class Connection(Wire):
@@ -102,6 +104,10 @@ class Connection(Wire):
         self._parser = h11.Connection(h11.SERVER, MAX_HEAD)
         self._request: h11.Request | None = None
         self._body = bytearray()
+        #: The parser has been given bytes of the next request.
+        self._is_parsing = False
+        #: A head that needed no parsing, until its body is whole.
+        self._head: Head | None = None
         self._answering = False
         #: Bytes of later requests that have come while one is being answered.
         self._ahead = 0
@@ -122,6 +128,11 @@ class Connection(Wire):
             self._relayed.feed_data(data)
         elif self._switched:
             self._switched(data)
+        elif self._head:
+            self._read_body(self._head, data)
+        elif self._tunnel and self._is_idle and (head := self._shared.heads.at_start_of(data)):
+            self._head, self._request = head, head.request
+            self._read_body(head, data[head.size :])
         elif self._tunnel and not self._request and data.startswith(b"PRI * HTTP/2"):
             from .http2 import Http2
 
@@ -131,6 +142,7 @@ class Connection(Wire):
         elif self._tunnel and not self._request and (server := self._database(self._tunnel, data)):
             self._play(server, data)
         elif data:
+            self._is_parsing = True
             self._parser.receive_data(data if self._request else head_framed_once(escaped_target(data)))
             if self._answering:
                 self._ahead += len(data)
@@ -186,6 +198,21 @@ class Connection(Wire):
         is_forwarded = self._destination and self._destination.server
         return self._shared.authority.context(LOOPBACK if is_forwarded else host)
 
+    @property
+    def _is_idle(self) -> bool:
+        is_a_database = self._destination and self._destination.server
+        return not (self._request or self._is_parsing or is_a_database)
+
+    def _read_body(self, head: Head, data: bytes) -> None:
+        missing = head.body_size - len(self._body)
+        if len(data) < missing:
+            self._body += data
+            return
+        body, self._head, self._answering = b"".join([self._body, data[:missing]]), None, True
+        if len(data) > missing:
+            self.received(data[missing:])
+        self._route(head.request, head.headers, body)
+
     def _parse(self) -> None:
         try:
             while not self._answering and (event := self._parser.next_event()) is not h11.NEED_DATA:
@@ -205,7 +232,7 @@ class Connection(Wire):
                         raise h11.RemoteProtocolError(_TOO_LARGE)
                 elif self._request:
                     self._answering = True
-                    self._route(self._request, bytes(self._body))
+                    self._route(self._request, pairs(self._request), bytes(self._body))
         except h11.RemoteProtocolError as error:
             # h11 quotes the offending line, which may hold a credential.
             cause = str(error).partition(": bytearray")[0].partition(": b'")[0]
@@ -220,8 +247,10 @@ class Connection(Wire):
 
     def _next_request(self) -> None:
         """A new parser for each request, since ours never sees the responses."""
-        pipelined, _ = self._parser.trailing_data
-        self._parser = h11.Connection(h11.SERVER, MAX_HEAD)
+        pipelined = b""
+        if self._is_parsing:
+            pipelined, _ = self._parser.trailing_data
+            self._parser, self._is_parsing = h11.Connection(h11.SERVER, MAX_HEAD), bool(pipelined)
         self._request, self._body, self._answering, self._on_close = None, bytearray(), False, None
         if pipelined:
             self._ahead = 0
@@ -229,8 +258,8 @@ class Connection(Wire):
             self._parser.receive_data(pipelined)
             asyncio.get_running_loop().call_soon(self._parse)
 
-    def _route(self, request: h11.Request, body: bytes) -> None:
-        method, headers = request.method.decode(), pairs(request)
+    def _route(self, request: h11.Request, headers: Headers, body: bytes) -> None:
+        method = request.method.decode()
         origin, path = self._address(method, request.target.decode(), headers)
         # Inside a tunnel, that was decided when it opened.
         own = not self._tunnel and self._is_own(origin)
