@@ -5,7 +5,6 @@ requests and in its replies. A value that entered by one step and left by anothe
 """
 
 import hashlib
-import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
@@ -16,6 +15,7 @@ from tapeline_store._run import Run, Step
 from .._masking.names import is_session_cookie
 from .._masking.tokens import CREDENTIAL
 from .._masking.values import looks_random
+from .._patterns import lazily
 from .._protocols.databases import is_statement
 from .._protocols.documents import documents, parse
 from .._protocols.endpoints import Target
@@ -28,13 +28,13 @@ from .text import Leaf
 #: Seconds since 1970, and a place in the run for events of the same instant.
 type Moment = tuple[float, int]
 
-_TRACE = re.compile(r"[0-9a-f]{2}-(?!0{32})([0-9a-f]{32})-")
-_LONG_TOKEN = re.compile(r"[A-Za-z0-9_-]{12,80}")
-_ID = re.compile(r"(?<!/)/[^/]*\d[^/]*")
-_TIME = re.compile(r"\d{4}-\d\d-\d\d[T ][\d:.]+|\b\d\d:\d\d:[\d.]+|\b1\d{9}[\d.]*")
+_TRACE = lazily(r"[0-9a-f]{2}-(?!0{32})([0-9a-f]{32})-")
+_LONG_TOKEN = lazily(r"[A-Za-z0-9_-]{12,80}")
+_ID = lazily(r"(?<!/)/[^/]*\d[^/]*")
+_TIME = lazily(r"\d{4}-\d\d-\d\d[T ][\d:.]+|\b\d\d:\d\d:[\d.]+|\b1\d{9}[\d.]*")
 #: Names for what a request belongs to, narrowest first. The last names a person, who may have several.
 _SESSION_NAMES = [
-    re.compile(rf"(?i)(x-)?(mcp-)?({names})s?[-_]?(id|uuid|key)?")
+    lazily(rf"(?i)(x-)?(mcp-)?({names})s?[-_]?(id|uuid|key)?")
     for names in ("conversation|conv|thread|chat|dialog|dialogue", "session|sid", "user|customer")
 ]
 _NOBODY = frozenset({"default", "anonymous", "guest", "new", "none", "null", "undefined", "stream", "me"})

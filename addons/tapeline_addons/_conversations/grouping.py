@@ -1,6 +1,5 @@
 """Sorts the steps of some runs into conversations. Nothing of this is stored: the log is the only truth."""
 
-import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
@@ -8,6 +7,7 @@ from math import inf
 
 from tapeline_store._run import Run, Step
 
+from .._patterns import lazily
 from .._protocols import databases
 from . import text
 from .chains import chains
@@ -17,7 +17,7 @@ from .placement import Placement
 from .sessions import Sessions
 
 #: A request for a token that is the service's own, and no caller's.
-_OWN_TOKEN = re.compile(
+_OWN_TOKEN = lazily(
     rb'(?:\A|&|\A\s*\{[^{]*")'
     rb'(?:grant_type(?:=|"\s*:\s*")(?:client_credentials|[\w%:-]*jwt-bearer)|Action=AssumeRole)'
 )

@@ -1,6 +1,5 @@
 """A step's traffic as plain values and words, however it was framed or escaped."""
 
-import re
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -10,13 +9,14 @@ from tapeline_store._events import Headers, Message, header
 from tapeline_store._limits import MAX_DEPTH
 from tapeline_store._run import Run, Step
 
+from .._patterns import lazily
 from .._protocols import aws_frames, sse
 from .._protocols.databases import is_statement
 from .._protocols.documents import documents, parse
 from .._protocols.endpoints import Target
 
 #: Chinese and Japanese have no spaces, so each of their characters is a word.
-_WORD = re.compile(r"[\u3040-\u9fff]|[^\W_\u3040-\u9fff]+")
+_WORD = lazily(r"[\u3040-\u9fff]|[^\W_\u3040-\u9fff]+")
 #: A larger body is a file, a longer value without a space is base64, and a longer list of numbers a vector.
 MOST_READ, _LONGEST_UNBROKEN, _LONGEST_NUMBERS = 16 * 2**20, 2000, 100
 #: The fields of a statement and its answer that describe data, and are none.

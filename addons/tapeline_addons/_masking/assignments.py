@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from functools import cache, partial
 from itertools import islice
 
+from .._patterns import lazily
 from .._text.escapes import QUOTES, decode, plain_quotes
 from .._text.rules import QUOTE, Detector, Hit
 from .logins import cookies
@@ -26,7 +27,7 @@ NAME_BYTES = bytes(byte for byte in range(128) if chr(byte).isalnum()) + b"_.-"
 _LONGEST_NAME = 64
 _SHORT_VALUE, _LONGEST_VALUE = 256, 2**14
 
-JOINT = re.compile(
+JOINT = lazily(
     rb"""
     (?P<name> (?i:(?:api|secret|access|private|auth)[ ](?=key|token|access))?
               [\w.-]{1,64}+ (?:\[\w+\](?==))? )
@@ -62,13 +63,13 @@ JOINT = re.compile(
     % _PARTS,
     re.VERBOSE,
 )
-_OPENING = re.compile(rb"(?:[brB]{1,2}|[uN@])?\\*([%(any)b])(?:\1\1(?!\1))?" % _PARTS)
-_LIST = re.compile(rb"\[\s*(?=[%(any)b])" % _PARTS)
-_NEXT_ITEM = re.compile(rb"[%(any)b]\s*,\s*(?=[%(any)b])" % _PARTS)
+_OPENING = lazily(rb"(?:[brB]{1,2}|[uN@])?\\*([%(any)b])(?:\1\1(?!\1))?" % _PARTS)
+_LIST = lazily(rb"\[\s*(?=[%(any)b])" % _PARTS)
+_NEXT_ITEM = lazily(rb"[%(any)b]\s*,\s*(?=[%(any)b])" % _PARTS)
 #: A plan or a diff shows the old value, and then the new.
-_BECOMES = re.compile(rb"[%(any)b] [-=]> (?=[%(any)b])" % _PARTS)
+_BECOMES = lazily(rb"[%(any)b] [-=]> (?=[%(any)b])" % _PARTS)
 #: What follows the end of a string. A quote with this after it was no opening.
-_AFTER_A_STRING = re.compile(
+_AFTER_A_STRING = lazily(
     rb"[\s,:)}\]]|[+%.;][\s%(any)b]|\.(?:format|join)\(".replace(b"+%.", b"+%%.") % _PARTS
 )
 #: Up to a space or a quote, or to where the next setting, field of a form or tag begins.
@@ -82,40 +83,40 @@ _BARE = rb"""
 """
 #: By whether the name is in capitals, as the other fields of its form would then be.
 _BARE_AFTER = {
-    is_upper: re.compile(_BARE % {**_PARTS, b"initial": b"A-Z" if is_upper else b"A-Za-z"}, re.VERBOSE)
+    is_upper: lazily(_BARE % {**_PARTS, b"initial": b"A-Z" if is_upper else b"A-Za-z"}, re.VERBOSE)
     for is_upper in (False, True)
 }
 #: After one of these, an & is part of the value unless a plainly named field follows.
-_NOT_IN_A_FORM = re.compile(rb"[#$^(]")
-_PLAIN_FIELD = re.compile(rb"&[A-Za-z_.-]{2,30}=")
+_NOT_IN_A_FORM = lazily(rb"[#$^(]")
+_PLAIN_FIELD = lazily(rb"&[A-Za-z_.-]{2,30}=")
 #: Four plain words or more that fill the line.
-_PASSPHRASE = re.compile(rb"[a-z]{3,12}(?: [a-z]{3,12}){3,11}(?=[\r\n%(q)b]|\Z)" % _PARTS)
+_PASSPHRASE = lazily(rb"[a-z]{3,12}(?: [a-z]{3,12}){3,11}(?=[\r\n%(q)b]|\Z)" % _PARTS)
 #: In a URL inside a URL, the value's own & has been unescaped too. So only a parameter after one ends it.
-_IN_URL = re.compile(
+_IN_URL = lazily(
     rb"(?:(?!#\w+=[\w.&=%%-]{0,200}+(?![!@#$^*(+])|['`](?!\w)|"
     rb"&(?:[\w.;\[\]-]{0,64}=|[a-z_.]{0,64}+(?![\w!@#$%%^&*])|\$?\{))[^\s<>%(q)b])++" % _PARTS
 )
-_REST_OF_LINE = re.compile(rb"[^\r\n%(any)b]+" % _PARTS)
-_LINE_END = re.compile(rb"[ \t]*(?:[\r\n#%(any)b]|\Z)" % _PARTS)
-_SCHEME = re.compile(
+_REST_OF_LINE = lazily(rb"[^\r\n%(any)b]+" % _PARTS)
+_LINE_END = lazily(rb"[ \t]*(?:[\r\n#%(any)b]|\Z)" % _PARTS)
+_SCHEME = lazily(
     rb"(?i)(?:bearer|basic|token|bot|apikey|api-key|key|negotiate|ntlm|dpop|digest|aws4-[\w-]+) +"
 )
 #: Words after which a name and its value have only a space between them.
-_TAKES_A_SPACE = re.compile(rb"(?:\b(?:ENV|ARG|setx?|setenv|login \S+|-[gx]+))\s+\Z")
-_IN_SQL = re.compile(rb"(?i)\b(?:with|encrypted|login)\s+\Z")
+_TAKES_A_SPACE = lazily(rb"(?:\b(?:ENV|ARG|setx?|setenv|login \S+|-[gx]+))\s+\Z")
+_IN_SQL = lazily(rb"(?i)\b(?:with|encrypted|login)\s+\Z")
 #: Before a flag, these show that it is being talked about.
 _IN_PROSE = (b" the ", b" and ", b" or ")
 #: A method that is given a secret. Others, such as get_secret, are given its name.
-_SETTER = re.compile(r"(?:\A|\.)(?:set|with)[A-Z_](?!.*(?i:cookie))\w*\Z|\.(?:password|apiKey|api_key)\Z")
+_SETTER = lazily(r"(?:\A|\.)(?:set|with)[A-Z_](?!.*(?i:cookie))\w*\Z|\.(?:password|apiKey|api_key)\Z")
 #: In minified code there is no space to end a value, but the next field or statement does.
-_PACKED = re.compile(rb"(![01]|[\w$.]{1,40})(?:[,;][\w$.]{1,40}[:=(]|\}[,;)}]|\}\Z)")
+_PACKED = lazily(rb"(![01]|[\w$.]{1,40})(?:[,;][\w$.]{1,40}[:=(]|\}[,;)}]|\}\Z)")
 #: Inside <Credentials> there may be more elements, each with a name of its own.
-_ELEMENT = re.compile(rb"<[A-Za-z_][\w:.-]*(?:/?>|\s)")
-_IN_AN_ARN = re.compile(rb"\barn:\S*\Z")
-_SELECTOR = re.compile(rb":?[a-z-]{3,24}(?:\([\w +.-]*\))? ?\{[\sa-z-]{2,30}:")
-_SECTION = re.compile(rb"(?<![\w\])])\[[\w .:-]+\]\r?\n")
-_GRANT = re.compile(rb"grant_type[%(any)b]\s*:\s*[%(any)b](?:authorization_code|urn:)" % _PARTS)
-_GRANTED = re.compile(
+_ELEMENT = lazily(rb"<[A-Za-z_][\w:.-]*(?:/?>|\s)")
+_IN_AN_ARN = lazily(rb"\barn:\S*\Z")
+_SELECTOR = lazily(rb":?[a-z-]{3,24}(?:\([\w +.-]*\))? ?\{[\sa-z-]{2,30}:")
+_SECTION = lazily(rb"(?<![\w\])])\[[\w .:-]+\]\r?\n")
+_GRANT = lazily(rb"grant_type[%(any)b]\s*:\s*[%(any)b](?:authorization_code|urn:)" % _PARTS)
+_GRANTED = lazily(
     rb"[%(any)b](?:code|assertion|device_code)[%(any)b]\s*:\s*[%(any)b]([^\s%(any)b]+)" % _PARTS
 )
 

@@ -3,14 +3,15 @@
 import re
 from collections.abc import Sequence
 
+from .._patterns import lazily
 from .masker import Masker
 
 _VALUE = r"""("[^"]*"|'[^']*'|[^\s"'&]+)"""
 #: These also look inside a word, since `sh -c` takes a whole command as one.
-_ASSIGNMENT = re.compile(rf"(?<![\w-])(--?[\w-]+ +(?!-)|[\w-]+=){_VALUE}")
-_HEADER = re.compile(r"""(?:^(?:-H)?|(?<=["'=]))([\w-]+): *([^"'\n]+)""")
+_ASSIGNMENT = lazily(rf"(?<![\w-])(--?[\w-]+ +(?!-)|[\w-]+=){_VALUE}")
+_HEADER = lazily(r"""(?:^(?:-H)?|(?<=["'=]))([\w-]+): *([^"'\n]+)""")
 _USER_FLAGS = ("-u", "--user", "--proxy-user", "--auth", "-b", "--cookie")
-_WHOLE_WORD = re.compile(r"(-u(?=\S+:)|[A-Z_][A-Z\d_]*=|--[\w-]+=)(.+)", re.DOTALL)
+_WHOLE_WORD = lazily(r"(-u(?=\S+:)|[A-Z_][A-Z\d_]*=|--[\w-]+=)(.+)", re.DOTALL)
 
 
 def mask_command(masker: Masker, command: Sequence[str]) -> tuple[str, ...]:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from .._patterns import lazily
 from .._text.escapes import decode
 from .._text.rules import QUOTE, Detector, Hit
 from .names import is_session_cookie
@@ -16,32 +17,32 @@ _PARTS = {
     b"word": rb"[^\s%b'`]" % QUOTE,
 }
 #: The password runs to the last @ before the host. People leave /, ? and @ in it unescaped.
-_URL = re.compile(
+_URL = lazily(
     rb"://(?P<user>[^\s/:@%(q)b'<>]*)(?::(?!\d*/|\d+\?\w+=)(?P<password>(?:(?!://)[^\s%(q)b])+?))?"
     rb"@(?=(?:[\w.-]+|\[[\w:]+\])(?:\?\w+=|[^\s@%(q)b/]*+(?!@)))" % _PARTS
 )
 #: Go's MySQL driver takes user:password@tcp(host), with no scheme. This is what stands before the @.
-_DSN_LOGIN = re.compile(rb"(?<![\w.-])[A-Za-z_][\w.-]*:(?!//)(%(word)b+)\Z" % _PARTS)
+_DSN_LOGIN = lazily(rb"(?<![\w.-])[A-Za-z_][\w.-]*:(?!//)(%(word)b+)\Z" % _PARTS)
 _DSN_HOSTS = (b"@tcp(", b"@unix(")
-_BEARER = re.compile(rb"[Bb]earer ([\w.~+/=-]{19,}[\w=])")
-_USER_FLAG = re.compile(
+_BEARER = lazily(rb"[Bb]earer ([\w.~+/=-]{19,}[\w=])")
+_USER_FLAG = lazily(
     rb"\s(?:-[a-zA-Z]*[uU]|--(?:proxy-)?user|--auth|-a)[ =]?(?:(?P<quote>[%(q)b'])[^\s:%(q)b']*:"
     rb"(?P<quoted>(?:(?!(?P=quote))[^\n\"])+)(?P=quote)|[\w.@+-]*:(?P<bare>%(word)b+))" % _PARTS
 )
 #: Some APIs take their key as the user, with no password.
-_KEY_AS_USER = re.compile(rb"\s(?:-u|--user) [%(q)b']?([\w.+/=-]{16,512}):(?!%(word)b)" % _PARTS)
-_HTTP_CLIENT = re.compile(rb"\b(?:curl|https?|xh)\b")
-_PASSWORD_FLAG = re.compile(rb"\s-(?P<flag>[paw])(?P<space> ?)%(argument)b" % _PARTS)
+_KEY_AS_USER = lazily(rb"\s(?:-u|--user) [%(q)b']?([\w.+/=-]{16,512}):(?!%(word)b)" % _PARTS)
+_HTTP_CLIENT = lazily(rb"\b(?:curl|https?|xh)\b")
+_PASSWORD_FLAG = lazily(rb"\s-(?P<flag>[paw])(?P<space> ?)%(argument)b" % _PARTS)
 #: By flag, and whether a space follows it: the programs whose password it takes.
 _TAKES_A_PASSWORD = {
-    b"p": re.compile(rb"\b(?:mysql\w*|mariadb\S*|sshpass)\b[^\n|;&]*\Z"),
-    b"p ": re.compile(rb"\b(?:sshpass\Z|(?:login|mongo\w*|twine)\b[^\n|;&]*\Z)"),
-    b"a ": re.compile(rb"\b(?:redis|valkey)-cli\b[^\n|;&]*\Z"),
-    b"w ": re.compile(rb"\bldap\w+\b[^\n|;&]*\Z"),
+    b"p": lazily(rb"\b(?:mysql\w*|mariadb\S*|sshpass)\b[^\n|;&]*\Z"),
+    b"p ": lazily(rb"\b(?:sshpass\Z|(?:login|mongo\w*|twine)\b[^\n|;&]*\Z)"),
+    b"a ": lazily(rb"\b(?:redis|valkey)-cli\b[^\n|;&]*\Z"),
+    b"w ": lazily(rb"\bldap\w+\b[^\n|;&]*\Z"),
 }
 #: Places that only a password has. It is the group `quoted` or `bare`.
 _PLACES = [
-    re.compile(pattern % _PARTS)
+    lazily(pattern % _PARTS)
     for pattern in (
         rb"(?i)identified (?:with \w+ )?by (?='(?![a-z]+'\.))%(argument)b",
         rb"echo (?:-n )?%(argument)b ?\|[^\n|]{0,200}?(?:--password-stdin|--with-token|sudo -S)",
@@ -51,10 +52,10 @@ _PLACES = [
         rb"(?:[%(q)b'][^\s%(q)b']*[%(q)b']|[\w.]+), ?(?=[%(q)b'])%(argument)b\)",
     )
 ]
-_COOKIE = re.compile(rb"(?:\A|;\s*)([^=;\s]+)=([^;\s]+)")
-_COOKIE_FLAG = re.compile(rb"\s-b %(argument)b" % _PARTS)
+_COOKIE = lazily(rb"(?:\A|;\s*)([^=;\s]+)=([^;\s]+)")
+_COOKIE_FLAG = lazily(rb"\s-b %(argument)b" % _PARTS)
 #: The end of a line in the file that curl and wget keep cookies in.
-_COOKIE_JAR = re.compile(rb"\t(?:TRUE|FALSE)\t\d+\t(\S+)\t([^\s%(q)b]+)" % _PARTS)
+_COOKIE_JAR = lazily(rb"\t(?:TRUE|FALSE)\t\d+\t(\S+)\t([^\s%(q)b]+)" % _PARTS)
 _COMMAND_REACH = 400
 _LONGEST_LOGIN = 1024
 _LONGEST_COOKIES = 2**14

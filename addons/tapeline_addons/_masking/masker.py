@@ -1,6 +1,5 @@
 """The one function that traffic passes through before it is hashed or written, in both modes."""
 
-import re
 import secrets
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
@@ -11,6 +10,7 @@ from msgspec.structs import replace
 
 from tapeline_store._events import Headers, header
 
+from .._patterns import lazily
 from .._protocols.call import Call
 from .._settings import MaskSettings
 from .._text.edits import Edit, apply
@@ -24,14 +24,14 @@ from .session_keys import SessionKeys
 from .tokens import PLACEHOLDER, SCHEME
 
 #: Headers whose value a client or server checks against the body's bytes as they were sent.
-CHECKSUM_HEADER = re.compile(
+CHECKSUM_HEADER = lazily(
     r"(?i)content-md5|(content-|repr-)?digest|x-goog-hash|x-amz-(crc32|content-sha256|checksum-(?!type).*)"
 )
 
-_PAIR = re.compile(r"(?<=[?&#])([^=&#?\s]+)=([^&#\s\"<>]+)")
-_USER_INFO = re.compile(r"(?<=://)[^/?#\s\"'<>]+(?=@)")
-_SCHEME = re.compile(r"(?i)(bearer|basic|digest|token|key|apikey|negotiate|ntlm|dpop|aws4-[\w-]+) +")
-_COOKIE = re.compile(r"(^|;\s*)([^=;]*=)?([^;]*)")
+_PAIR = lazily(r"(?<=[?&#])([^=&#?\s]+)=([^&#\s\"<>]+)")
+_USER_INFO = lazily(r"(?<=://)[^/?#\s\"'<>]+(?=@)")
+_SCHEME = lazily(r"(?i)(bearer|basic|digest|token|key|apikey|negotiate|ntlm|dpop|aws4-[\w-]+) +")
+_COOKIE = lazily(r"(^|;\s*)([^=;]*=)?([^;]*)")
 #: A client could not read the response if one of these changed.
 _FRAMING = (
     "content-length",

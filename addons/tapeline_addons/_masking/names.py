@@ -6,28 +6,29 @@ from enum import IntEnum
 from functools import lru_cache
 from urllib.parse import unquote
 
+from .._patterns import lazily
 from .._settings import MaskSettings
 from .values import is_data, is_stand_in, looks_like_password, looks_random, looks_secret
 
-_HEADER = re.compile(
+_HEADER = lazily(
     r"(^|[-_])(authorization|authentication|auth|(api)?key|(auth|access|session|api)?token|secret|password|"
     r"signature|credentials?|jwt|assertion)$"
 )
 #: Names that end as a credential's do, and say which page, row or attempt is meant.
-_HARMLESS = re.compile(
+_HARMLESS = lazily(
     r"^access_control|^client_?token$|^existing_secret$|(^|_)(next)?(page|paging|pagination|next|continuation|cursor|sync|skip|delta|"
     r"resume|request|idempotency|websocket|cache|surrogate|partition|row|routing|sort|public|progress)_?(token|key)$"
 )
 #: A field that says something about a credential, and is none.
-_ABOUT_ONE = re.compile(r"(min|max|forgot|has|requires?|show|hide|is|use|need|allow)_")
-_WORD_BREAK = re.compile(r"[\W_]+|(?<=[a-z])(?=[A-Z])|(?<=[a-zA-Z]{4})(?=\d+\Z)")
+_ABOUT_ONE = lazily(r"(min|max|forgot|has|requires?|show|hide|is|use|need|allow)_")
+_WORD_BREAK = lazily(r"[\W_]+|(?<=[a-z])(?=[A-Z])|(?<=[a-zA-Z]{4})(?=\d+\Z)")
 # From here on, names are compared in lower case with no - or _.
 _CERTAIN = (
     r"(api|secretaccess|secret|subscription|private)key$|(client|api|app|consumer|webhook|signing|token)secret$|"
     r"passw(or)?d$|passphrase$|clientassertion$|^(codeverifier|authorization)$|"
     r"(access|auth|authorization|api|refresh|session|security|private|bearer|oauth|bot|subject|actor)token$|^idtoken$"
 )
-_FIELD = re.compile(_CERTAIN)
+_FIELD = lazily(_CERTAIN)
 #: For RE2, with any case: a part of each of those names, as it is written.
 CERTAIN_WORDS = (
     r"passw(?:or)?d|passphrase|secret|pwd|(?:_|bind|root)pw\b|[_.-]pass\b|(?-i:[a-z]Pass)\b|requirepass|masterauth|"
@@ -39,40 +40,40 @@ CERTAIN_WORDS = (
 #: Whose password a name that ends in "pass" holds. After any other word it may be a boarding pass.
 _ACCOUNTS = r"(db|smtp|mail|admin|root|redis|mysql|pg|ftp|user|require|store)"
 # These next are compared with _ between their words.
-_ALSO_CERTAIN = re.compile(rf"_(secret|pwd)$|^pwd$|(^|_)({_ACCOUNTS}|bind)_?(pass|pw)$|^masterauth$")
-_CHOSEN_BY_PEOPLE = re.compile(r"(?i)pass|pwd|secret")
+_ALSO_CERTAIN = lazily(rf"_(secret|pwd)$|^pwd$|(^|_)({_ACCOUNTS}|bind)_?(pass|pw)$|^masterauth$")
+_CHOSEN_BY_PEOPLE = lazily(r"(?i)pass|pwd|secret")
 #: These also name ordinary things, such as a model's token. Their value has to look made up too.
-_POSSIBLE = re.compile(
+_POSSIBLE = lazily(
     r"token$|(^|_)(jwt|assertion|credentials?|auth|cookie|pass|device_code|access_key_id)$|"
     r"(access|account|admin|app|application|auth|client|consumer|decryption|deploy|enc|encryption|fernet|"
     r"hmac|jwt|licen[cs]e|master|role|server|service|session|shared|sign|signing|storage|write)_?key$"
 )
 #: After a credential's name: a word that says which of several it is, and one that makes it something else.
-_WHICH = re.compile(
+_WHICH = lazily(
     r"\d+|v\d|prod(uction)?|dev|stag(e|ing)|test|live|old|new|base|b64|base64|value|string|confirm(ation)?"
 )
-_SOMETHING_ELSE = re.compile(
+_SOMETHING_ELSE = lazily(
     r"ids?|names?|type|ur[il]|file|path|dir|hint|len(gth)?|count|expir.*|at|date|arn|ref|version|header|field|env|var|"
     r"prefix|endpoint|policy|error|message|label|param|pattern|re|regex|chars|sha\d*|digest|fingerprint|uuid"
 )
-_SESSION_COOKIE = re.compile(
+_SESSION_COOKIE = lazily(
     r"(?i)sess|sid(?![a-z])|auth|token|jwt|[cx]srf|remember|login|secret|key|pass|^__(host|secure)-"
 )
 _SIGNING = r"^x(amz|goog)(signature|credential)$|^(awsaccesskeyid|googleaccessid|oauthsignature)$"
-_PARAMETER = re.compile(rf"{_CERTAIN}|{_SIGNING}|secret$|pwd$|^{_ACCOUNTS}pass$")
+_PARAMETER = lazily(rf"{_CERTAIN}|{_SIGNING}|secret$|pwd$|^{_ACCOUNTS}pass$")
 #: In a URL these also name a ticket, a ticker or a licence. Their value has to look like a secret too.
-_LIKELY_PARAMETER = re.compile(
+_LIKELY_PARAMETER = lazily(
     r"(access|auth|license|app|user|account|client)key$|token$|signature$|credentials?$|assertion$|"
     r"^(key|sig|auth|jwt|appid|devicecode)$"
 )
 #: A client computes these anew for each request.
-_SIGNATURE = re.compile(rf"{_SIGNING}|signature$|assertion$|^sig$")
+_SIGNATURE = lazily(rf"{_SIGNING}|signature$|assertion$|^sig$")
 _OAUTH_ONLY = ("code", "assertion", "devicecode")
-_OAUTH_GRANT = re.compile(r"authorization_code|grant-type")
-_VARIABLE = re.compile(r"(?i)((api_?|access_|secret_)key|_(token|secret|pass|pwd)|pass(word|wd|phrase))$")
+_OAUTH_GRANT = lazily(r"authorization_code|grant-type")
+_VARIABLE = lazily(r"(?i)((api_?|access_|secret_)key|_(token|secret|pass|pwd)|pass(word|wd|phrase))$")
 #: Under any other name that ends in _KEY. An object's key has a dot or a slash.
-_KEY = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[\w+=-]{16,}")
-_URL_PASSWORD = re.compile(r"://[^\s/:@]*:([^\s/]+)@")
+_KEY = lazily(r"(?=.*\d)(?=.*[A-Za-z])[\w+=-]{16,}")
+_URL_PASSWORD = lazily(r"://[^\s/:@]*:([^\s/]+)@")
 
 
 class Strength(IntEnum):

@@ -3,17 +3,18 @@
 import re
 from collections.abc import Iterator
 
+from .._patterns import lazily
 from .._text.rules import QUOTE, Detector, Hit
 
-_BEGIN = re.compile(rb"-----BEGIN [A-Z\d ]*PRIVATE KEY[A-Z ]*-----")
-_END = re.compile(rb"-----END ")
+_BEGIN = lazily(rb"-----BEGIN [A-Z\d ]*PRIVATE KEY[A-Z ]*-----")
+_END = lazily(rb"-----END ")
 _LONGEST_BLOCK = 2**15
-_WORD = re.compile(rb"[A-Za-z\d+/]+=*")
+_WORD = lazily(rb"[A-Za-z\d+/]+=*")
 _FULL_LINE = 16
-_IS_MIXED = re.compile(rb"(?=.*[A-Z])(?=.*[a-z\d])")
+_IS_MIXED = lazily(rb"(?=.*[A-Z])(?=.*[a-z\d])")
 #: After a line of the key there is a break, or what source code, a list or `cat -A` puts there.
-_ENDS_A_LINE = re.compile(rb"[\s%b'`\\<\[$]|\^M|\.\.\.|-----END|\xe2|\Z" % QUOTE)
-_BEFORE_THE_END = re.compile(
+_ENDS_A_LINE = lazily(rb"[\s%b'`\\<\[$]|\^M|\.\.\.|-----END|\xe2|\Z" % QUOTE)
+_BEFORE_THE_END = lazily(
     rb"(?:(?:\^M)?[%b'`\\,+$ \t\r]*\n){1,2}[^\n]{0,200}?-----END |\W{0,12}-----END " % QUOTE
 )
 _BEGIN_SIZE = 48

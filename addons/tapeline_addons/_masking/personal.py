@@ -3,21 +3,22 @@
 import re
 from collections.abc import Callable, Iterable, Iterator
 
+from .._patterns import lazily
 from .._text.escapes import decode, encode
 from .._text.rules import Detector, Hit, Span
 from .tokens import EMAIL
 
-_EMAIL = re.compile(rf"(?<![\w.+-])(?=\w){EMAIL}(?![\w@])")
-_IN_A_LOGIN = re.compile(r"://[^\s/:@]*:[^\s@]*\Z")
+_EMAIL = lazily(rf"(?<![\w.+-])(?=\w){EMAIL}(?![\w@])")
+_IN_A_LOGIN = lazily(r"://[^\s/:@]*:[^\s@]*\Z")
 _NOT_A_DOMAIN = (".png", ".jpg", ".jpeg", ".gif", ".svg", ".webp")
-_CARD = re.compile(
+_CARD = lazily(
     r"(?<![\w.+/-])(?=[2-6])"
     r"(?:\d{13,19}|\d{4}([ -])(?:\d{6}\1\d{4,5}|\d{4}\1\d{4}\1\d{1,4}))(?![\w+]|[.-]\d)",
     re.ASCII,
 )
-_PHONE = re.compile(r"(?<![\w+.-])[+(\d][\d ().-]{6,60}\d(?![\w+])", re.ASCII)
+_PHONE = lazily(r"(?<![\w+.-])[+(\d][\d ().-]{6,60}\d(?![\w+])", re.ASCII)
 #: Far more often an id, an amount, a date or an IP address.
-_NOT_A_PHONE = re.compile(r"\d+(\.\d+)?|\d{4}-\d\d-\d\d.*|\d{1,3}(\.\d{1,3}){3}")
+_NOT_A_PHONE = lazily(r"\d+(\.\d+)?|\d{4}-\d\d-\d\d.*|\d{1,3}(\.\d{1,3}){3}")
 
 
 #: A value begins at most this far before its sign, and ends this far after it.

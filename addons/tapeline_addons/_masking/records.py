@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterator
 from functools import partial
 
+from .._patterns import lazily
 from .._text.escapes import decode
 from .._text.rules import QUOTE, Detector, Hit
 from .assignments import JOINT, NAME_BYTES, Assignment
@@ -17,12 +18,12 @@ _PARTS = {b"any": QUOTE + b"'"}
 #: The most bytes that stand between a record's name and its value.
 _REACH = 400
 
-_NAMED = re.compile(rb"(?i)(?:name|key)[%(any)b]?[ \t]*[:=][ \t]*[%(any)b]?([\w./:-]{1,200})" % _PARTS)
-_OPENS_AN_OBJECT = re.compile(rb"([\w.-]{1,64})[%(any)b]: ?\{" % _PARTS)
-_VALUE_FIELD = re.compile(rb"(?:\b|Parameter|[Ss]ecret)[vV]alue(?=[%(any)b]?[ \t]*[:=])" % _PARTS)
+_NAMED = lazily(rb"(?i)(?:name|key)[%(any)b]?[ \t]*[:=][ \t]*[%(any)b]?([\w./:-]{1,200})" % _PARTS)
+_OPENS_AN_OBJECT = lazily(rb"([\w.-]{1,64})[%(any)b]: ?\{" % _PARTS)
+_VALUE_FIELD = lazily(rb"(?:\b|Parameter|[Ss]ecret)[vV]alue(?=[%(any)b]?[ \t]*[:=])" % _PARTS)
 #: Where one record ends and another begins: a brace, a tag, an item of a YAML list, or an empty line.
-_BORDER = re.compile(rb"[{}<>]|(?<!\S)- (?=\w+:)|\n\r?\n|\n---")
-_ELEMENT = re.compile(
+_BORDER = lazily(rb"[{}<>]|(?<!\S)- (?=\w+:)|\n\r?\n|\n---")
+_ELEMENT = lazily(
     rb"<(?P<tag>[\w:.-]{1,64})(?P<attributes>\s[^<>]{0,300})?(?<!/)>\s*(?P<value>[^\s<>]{1,4096})\s*</(?P=tag)>"
 )
 

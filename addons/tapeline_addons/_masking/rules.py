@@ -1,7 +1,6 @@
 """What masking looks for in one run, and what it has learned there."""
 
 import hashlib
-import re
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterable
@@ -9,6 +8,7 @@ from itertools import count
 
 from cachetools import LRUCache
 
+from .._patterns import lazily
 from .._settings import MaskSettings
 from .._text.escapes import decode
 from .._text.known import KnownValues
@@ -30,18 +30,18 @@ UNINSPECTED, DROPPED = "not inspected", "dropped"
 #: Told of each sensitive value once: its token, an id that only the key's holder can derive, and the value.
 type Keeper = Callable[[str, bytes, str], None]
 
-_AWS_KEY_ID = re.compile(r"Credential=([^/]+)/")
+_AWS_KEY_ID = lazily(r"Credential=([^/]+)/")
 #: A credential that could not be mistaken for an ordinary word or number.
-_DISTINCTIVE = re.compile(r"(?s)(?![A-Za-z][a-z]{,14}\Z).{12,}|(?=.*\d)(?=.*[A-Za-z]).{8,}")
+_DISTINCTIVE = lazily(r"(?s)(?![A-Za-z][a-z]{,14}\Z).{12,}|(?=.*\d)(?=.*[A-Za-z]).{8,}")
 _SHORTEST_FOLLOWED = 4
 #: Personal data, and what a pattern finds, may have spaces in it and is taken to be no longer than this.
 _REACH = 256
 #: Past these, the oldest are forgotten. Cookies are counted apart, so that they push out no password.
 _MOST_LEARNED = {"cookie": 4096, "credential": 100_000}
 _MOST_NUMBERED = 100_000
-_RESERVED = re.compile(tokens.RESERVED.pattern.encode())
+_RESERVED = lazily(tokens.RESERVED.pattern.encode())
 _LONGEST_RESERVED = 160
-_FIELD_BEFORE = re.compile(rb"[%b]([\w.-]+)[%b]\s*:\s*[%b]\Z" % (QUOTE, QUOTE, QUOTE))
+_FIELD_BEFORE = lazily(rb"[%b]([\w.-]+)[%b]\s*:\s*[%b]\Z" % (QUOTE, QUOTE, QUOTE))
 
 
 class Body(threading.local):

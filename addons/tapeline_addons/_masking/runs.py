@@ -10,6 +10,7 @@ from tapeline_store._events import Chunk, End, Head, Headers, Message, Request, 
 from tapeline_store._log import MemoryLog
 from tapeline_store._run import Run, Step
 
+from .._patterns import lazily
 from .._protocols.call import Call
 from .._settings import MaskSettings
 from .._text.rewriter import rewrite
@@ -21,7 +22,7 @@ from .rules import DROPPED, SENSITIVE, UNINSPECTED, Keeper
 from .tokens import SCHEME, TOKEN, fingerprint
 
 _MOST_UNREAD = 4 * 2**20
-_TOKEN = re.compile(TOKEN.pattern.encode())
+_TOKEN = lazily(TOKEN.pattern.encode())
 #: RE2 cannot look ahead or behind.
 _TOKEN_SIGN = re.sub(rb"\(\?<?![^)]*\)", b"", _TOKEN.pattern)
 

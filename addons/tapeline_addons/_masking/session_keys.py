@@ -5,11 +5,12 @@ import threading
 
 from cachetools import LRUCache
 
+from .._patterns import lazily
 from .._protocols.call import Call
 from .values import looks_random
 
-_KEY = re.compile(rb'(?i)[":.](?:(?:sess|sessions?|sid):|sessions\.cache)([\w-]{20,128})"')
-_LONG_WORD = re.compile(r"[\w-]{20,128}", re.ASCII)
+_KEY = lazily(rb'(?i)[":.](?:(?:sess|sessions?|sid):|sessions\.cache)([\w-]{20,128})"')
+_LONG_WORD = lazily(r"[\w-]{20,128}", re.ASCII)
 _MOST_REMEMBERED, _MOST_READ = 4096, 2**14
 
 

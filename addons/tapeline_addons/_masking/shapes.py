@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from functools import cache
 
+from .._patterns import lazily
 from .._text.rules import Detector, Hit
 
 #: A capital straight after a small letter or a digit. Random text has one early on, and a slug has none.
@@ -103,7 +104,7 @@ FORMATS: dict[str, list[tuple[tuple[str, ...], str]]] = {
 _SHORTEST_ANYWHERE = 7
 #: It may also follow a diff's minus, Markdown's underscore, a terminal's colour code, or protobuf's tag and
 #: length.
-_MAY_PRECEDE = re.compile(rb"(?:(?:\A|[^\w-])(?:\d+:?)?[_-]*(?<!\d)|[\x00-\x1f].|\[[\d;]*[mK])\Z", re.DOTALL)
+_MAY_PRECEDE = lazily(rb"(?:(?:\A|[^\w-])(?:\d+:?)?[_-]*(?<!\d)|[\x00-\x1f].|\[[\d;]*[mK])\Z", re.DOTALL)
 _ROWS = [
     (prefix.encode(), kind, rest)
     for kind, rows in FORMATS.items()

@@ -8,14 +8,15 @@ import base64
 import re
 from functools import cache
 
+from .._patterns import lazily
 from .tokens import CREDENTIAL, FORM_SUFFIX
 
-WITH_A_FORM = re.compile(rf"({CREDENTIAL}-(\d{{1,9}})){FORM_SUFFIX}")
+WITH_A_FORM = lazily(rf"({CREDENTIAL}-(\d{{1,9}})){FORM_SUFFIX}")
 
-_HEX = re.compile(r"(?:[0-9a-f]{2}){8,4096}|(?:[0-9A-F]{2}){8,4096}")
-_UUID = re.compile(r"(?i)[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_HEX = lazily(r"(?:[0-9a-f]{2}){8,4096}|(?:[0-9A-F]{2}){8,4096}")
+_UUID = lazily(r"(?i)[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 #: Padding or a slash shows base64. A long run of letters and digits may be that too.
-_BASE64 = re.compile(r"[\w+/-]{14,8000}={1,2}|(?=.*[+/]|.{32})[A-Za-z\d+/]{16,8000}", re.ASCII)
+_BASE64 = lazily(r"[\w+/-]{14,8000}={1,2}|(?=.*[+/]|.{32})[A-Za-z\d+/]{16,8000}", re.ASCII)
 #: What each kind of private key has near the start of its base64.
 _KEY_MARKS = {
     "openssh": "b3BlbnNzaC1rZXktdjE",

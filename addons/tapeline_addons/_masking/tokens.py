@@ -13,13 +13,15 @@ from contextlib import suppress
 from datetime import date, timedelta
 from typing import NamedTuple
 
+from .._patterns import lazily
+
 #: Unsigned, and it expires in 2100, for clients that look inside a JWT before they use it.
 _JWT_START = "eyJhbGciOiJub25lIiwidHlwIjoiSldUIn0.eyJleHAiOjQxMDI0NDQ4MDAsImlhdCI6MCwic3ViIjoibWFza2VkIn0."
-_JWT = re.compile(r"eyJ[\w-]*\.eyJ[\w-]*\.[\w-]*")
+_JWT = lazily(r"eyJ[\w-]*\.eyJ[\w-]*\.[\w-]*")
 CREDENTIAL = "tapeline-credential"
 #: In a response, a placeholder may end in the form that its value had. See standins.py.
 FORM_SUFFIX = r"-as-(?:(?:hex|base64)-\d{1,4}|uuid|pkcs1|openssh|pkcs8|sec1|p256|ed25519)"
-PLACEHOLDER = re.compile(rf"(?:{re.escape(_JWT_START)})?{CREDENTIAL}-\d+(?:{FORM_SUFFIX})?")
+PLACEHOLDER = lazily(rf"(?:{re.escape(_JWT_START)})?{CREDENTIAL}-\d+(?:{FORM_SUFFIX})?")
 
 #: How tokens are derived. Each run names its own. Under scheme 1, two dates could share a token.
 SCHEME = 2
@@ -29,7 +31,7 @@ _DATES = 6000 * 365
 _SHORT_NUMBERS = 2 * 10**9
 
 EMAIL = r"[\w.+'-]{1,64}@(?:[^\W_](?:[\w-]{0,61}[^\W_])?\.){1,8}[^\W\d_]{2,24}"
-_CARD = re.compile(r"[2-6](?:[ -]?\d){12,18}")
+_CARD = lazily(r"[2-6](?:[ -]?\d){12,18}")
 
 
 class Form(NamedTuple):
@@ -51,8 +53,8 @@ FORMS = {
     "number": Form(r"(?<![\d.])899991\d{10}(?!\d)", r"-?\d+(?:\.\d+)?"),
     "text": Form(r"masked\d*_[a-z2-7]{16}", ""),
 }
-TOKEN = re.compile("|".join(form.token for form in FORMS.values()))
-RESERVED = re.compile(f"{PLACEHOLDER.pattern}|{TOKEN.pattern}")
+TOKEN = lazily("|".join(form.token for form in FORMS.values()))
+RESERVED = lazily(f"{PLACEHOLDER.pattern}|{TOKEN.pattern}")
 
 
 def placeholder(value: str, number: int) -> str:

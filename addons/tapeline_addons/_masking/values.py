@@ -3,33 +3,35 @@
 import re
 from itertools import pairwise
 
-_RUN = re.compile(r"[A-Za-z\d]+", re.ASCII)
-_PIECE = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+", re.ASCII)
-_UUID = re.compile(r"(?i)[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
-_WALLET = re.compile(r"0x[0-9a-fA-F]{40}")
-_UNSPEAKABLE = re.compile(r"(?i)[b-df-hj-np-tv-xz]{7}")
+from .._patterns import lazily
+
+_RUN = lazily(r"[A-Za-z\d]+", re.ASCII)
+_PIECE = lazily(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+", re.ASCII)
+_UUID = lazily(r"(?i)[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+_WALLET = lazily(r"0x[0-9a-fA-F]{40}")
+_UNSPEAKABLE = lazily(r"(?i)[b-df-hj-np-tv-xz]{7}")
 _SYMBOLS = frozenset("!@#$%^&*")
 #: Regular expressions and templates are full of symbols too.
-_IN_A_PATTERN = re.compile(r"[\s\\\[{|]")
-_WORD = re.compile(r"(?=.*[aeiouyAEIOUY])[A-Za-z][a-z]{2,}|Id|Of|By|To|In|is")
-_CHOSEN = re.compile(r"(?i)secret(?!s|ar)|passw|(?<![a-z\d])(?=[a-z]*\d)(?=\d*[a-z])[a-z\d]{5}")
-_DUMMY = re.compile(r"(?i)dummy|fake|placeholder|change_?me|not.?a.?real|\A(x+|0+|none|empty|unused|test)\Z")
+_IN_A_PATTERN = lazily(r"[\s\\\[{|]")
+_WORD = lazily(r"(?=.*[aeiouyAEIOUY])[A-Za-z][a-z]{2,}|Id|Of|By|To|In|is")
+_CHOSEN = lazily(r"(?i)secret(?!s|ar)|passw|(?<![a-z\d])(?=[a-z]*\d)(?=\d*[a-z])[a-z\d]{5}")
+_DUMMY = lazily(r"(?i)dummy|fake|placeholder|change_?me|not.?a.?real|\A(x+|0+|none|empty|unused|test)\Z")
 #: Terms of the trade, whose digits do not make a name in a program look made up.
-_TERM = re.compile(
+_TERM = lazily(
     r"(?:[Bb]ase|BASE|\b[Bb]|_b)(?:16|32|64|85)|(?:[Ss]ha|SHA|[Uu]tf|UTF|[Ii]nt|PKCS|pkcs)[_-]?\d{1,3}|"
     r"(?:[Ee]d|[Xx])(?:25519|448|509)|O?[Aa]uth[012]|SigV4|S3(?=[A-Z][a-z]{3})|a2b_|b2a_"
 )
 #: A word or an acronym of a name such as HTTPBasicAuthHandler.
-_NAME_PIECE = re.compile(r"[A-Z]{1,5}|(?=.*[aeiouyAEIOUY])(?!.*[b-df-hj-np-tv-xz]{5})[A-Z]?[a-z]+|Mcp|Https?")
-_ABOUT_SECRETS = re.compile(r"(?i)pass|secret|key|token|pwd|auth|cred")
+_NAME_PIECE = lazily(r"[A-Z]{1,5}|(?=.*[aeiouyAEIOUY])(?!.*[b-df-hj-np-tv-xz]{5})[A-Z]?[a-z]+|Mcp|Https?")
+_ABOUT_SECRETS = lazily(r"(?i)pass|secret|key|token|pwd|auth|cred")
 #: What people do to pass a site's rules: add a number, a capital and a digit, or a symbol, or join words.
-_MEETS_RULES = re.compile(
+_MEETS_RULES = lazily(
     r"(?=.*[A-Za-z]{2})(?:.*\d\d|(?=.*[A-Z])(?=.*[a-z]).*\d|.*[!@#$%^&*])|[a-z]{3,}(?:-[a-z]{3,}){3,}\Z"
 )
 _LONGEST_PASSWORD = 128
 
 #: Says where a secret is to be found, or shows where one goes.
-_REFERENCE = re.compile(
+_REFERENCE = lazily(
     r"\$\{.*|\$\(.*\)?|\{\{.*|\{[^{}]*\}|<[^<>]*>?(?::<[^<>]*>)?|"
     r"%\(?\w*\)?[sdrv]|%\w+%|#\{.*|\$(?:[A-Z_][A-Z\d_]*|\d|env:\w+)|"
     r"[$:@*&!]\*?[A-Za-z_]+(?:[.-][A-Za-z_]+)*|\?|\[[\w ]*\]|(?:arn|vault|env|file|ENC)[:\[].*|"
@@ -37,27 +39,25 @@ _REFERENCE = re.compile(
     re.DOTALL,
 )
 #: A gap in a format string, with its conversion or with the code after the string.
-_FORMATTED = re.compile(r"\{[^{}]*\}'\.format\(|\{[a-z_][\w.]*![rsa]\}")
-_HIDDEN = re.compile(r"(?:[\w-]{0,10}?[-_ ]?)?(?:[*xX#\u2022]{3,}|\.{3}|\u2026)[\w-]{0,4}|[\W_]*")
-_EXAMPLE = re.compile(
+_FORMATTED = lazily(r"\{[^{}]*\}'\.format\(|\{[a-z_][\w.]*![rsa]\}")
+_HIDDEN = lazily(r"(?:[\w-]{0,10}?[-_ ]?)?(?:[*xX#\u2022]{3,}|\.{3}|\u2026)[\w-]{0,4}|[\W_]*")
+_EXAMPLE = lazily(
     r"(?i)(?:\A|[\W_])(?:your|example|redacted|hidden|masked|removed|filtered|insert|replace|todo)(?![a-z])"
 )
-_NOTHING = re.compile(
-    r"(?i)true|false|null|none|nil|undefined|yes|no|on|off|required|optional|string|n/a|unset"
-)
-_LINK = re.compile(
+_NOTHING = lazily(r"(?i)true|false|null|none|nil|undefined|yes|no|on|off|required|optional|string|n/a|unset")
+_LINK = lazily(
     r"[a-z][a-z\d+.-]*://\S*|(?:~|\.\.?|[A-Z]:)?[/\\](?:\.?[a-z][a-z\d_.-]*|"
     r"Users)(?:[/\\].*)?|-----[BEGIN]*(?: .*)?",
     re.DOTALL,
 )
-_SENTENCE_WORD = re.compile(
+_SENTENCE_WORD = lazily(
     r"(?i)\b(?:a|an|the|is|are|was|be|must|should|not|no|cannot|"
     r"can't|don't|too|for|to|of|your|this|that|please|"
     r"required|invalid|incorrect|wrong|missing|expired|failed|"
     r"enter|confirm|field|least|characters|password|key|token)\b"
 )
 #: A version or a range of them, a secret's name in a cloud, and a validator's code for what is wrong.
-_NO_SECRET = re.compile(
+_NO_SECRET = lazily(
     r"0{16,}\d+\.[\d.e-]+|"
     r"(?:npm:)?(?:[\^~]|[<>]=?)?\d{1,4}\.\d{1,3}\.\d{1,3}(?:-[a-z]+\.?\d*)?(?:\(\S+\))?|"
     r"projects/[\w-]+/secrets/[\w/-]+|"
@@ -65,26 +65,24 @@ _NO_SECRET = re.compile(
     r"(?:[._][a-z]+\d?)*"
 )
 #: "Password" in other languages, as in a file of translations.
-_TRANSLATED = re.compile(
+_TRANSLATED = lazily(
     r"(?i)passwort|kennwort|contraseña|mot de passe|senha|wachtwoord|hasło|lösenord|"
     r"пароль|密[码碼]|パスワード|비밀번호"
 )
-_TYPE = re.compile(
+_TYPE = lazily(
     r"str|string|bytes|bool|boolean|int|integer|number|any|object|text|dict|list|char|varchar|[A-Z][a-z]+\w*"
 )
 _NAME = r"[A-Za-z_$][\w$]*"
 #: A call, an index, an attribute or a lambda, in the usual languages.
-_EXPRESSION = re.compile(
+_EXPRESSION = lazily(
     rf"[&*!(\[{{]*({_NAME}(?:(?:\??\.|::|->){_NAME})*)(?:[(\[<](.*)|[!?:]?[)\]}}]*:?)", re.DOTALL
 )
-_SMALL_LITERAL = re.compile(r"-?[\d.]{1,3}|\d\d?-\d{1,3}|![01]|[(\[{].{0,2}")
+_SMALL_LITERAL = lazily(r"-?[\d.]{1,3}|\d\d?-\d{1,3}|![01]|[(\[{].{0,2}")
 #: A generated password has these anywhere, and a call that is written without spaces has none.
-_SYMBOL = re.compile(r"[!@#%^]|.[$&]")
-_PLAIN_CALLEE = re.compile(
-    r"[a-z_]{3,}(?:[A-Z][a-z]{2,})*|(?:[A-Z][a-z]{2,})+|\w{2,}(?:\.|::)[a-z_][\w.:]{2,}"
-)
-_HAS_A_NUMBER = re.compile(r"[A-Za-z]\d{2}|\d[A-Za-z]{2}|[A-Za-z]{5}\d")
-_VARIABLE_NAME = re.compile(r"[A-Z]+(_[A-Z]+\d?)+")
+_SYMBOL = lazily(r"[!@#%^]|.[$&]")
+_PLAIN_CALLEE = lazily(r"[a-z_]{3,}(?:[A-Z][a-z]{2,})*|(?:[A-Z][a-z]{2,})+|\w{2,}(?:\.|::)[a-z_][\w.:]{2,}")
+_HAS_A_NUMBER = lazily(r"[A-Za-z]\d{2}|\d[A-Za-z]{2}|[A-Za-z]{5}\d")
+_VARIABLE_NAME = lazily(r"[A-Z]+(_[A-Z]+\d?)+")
 
 
 def looks_random(value: str) -> bool:

@@ -20,6 +20,7 @@ from msgspec.structs import replace
 
 from tapeline_store._run import Run, Surroundings
 
+from .._patterns import lazily
 from .._providers import PROVIDERS
 from .._report.leniency import Leniency
 from .._text.alignment import align_items
@@ -32,8 +33,8 @@ from .document import Document
 from .times import TIME
 
 #: Also where a tool's output has been put into JSON once more.
-_LINE_END = re.compile(r"(\r?\n|\\n)")
-_TIME = re.compile(f"(?P<value>{TIME.pattern})", re.VERBOSE)
+_LINE_END = lazily(r"(\r?\n|\\n)")
+_TIME = lazily(f"(?P<value>{TIME.pattern})", re.VERBOSE)
 _SHORTEST_ECHO = 8
 _MOST_MORE_DIGITS = 6
 

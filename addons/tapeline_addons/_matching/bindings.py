@@ -13,9 +13,10 @@ from typing import NamedTuple
 from tapeline_store._run import Run, Step
 
 from .._masking.tokens import TOKEN
+from .._patterns import lazily
 from .slots import Slot
 
-_WORD = re.compile(r"[A-Za-z0-9]+")
+_WORD = lazily(r"[A-Za-z0-9]+")
 
 
 class Conflict(NamedTuple):

@@ -1,19 +1,19 @@
 """Tells a program's readings of its clock from times that are data."""
 
-import re
 from datetime import datetime, timedelta, timezone
 from math import inf
 
 from tapeline_store._events import Message
 from tapeline_store._run import Run, RunInfo, Surroundings, now
 
+from .._patterns import lazily
 from .._protocols.call import Call
 from .._report.divergence import Suspect
 from .times import TIME, Window, are_clock_reads, is_a_date, is_within, moved_with_the_clock
 
 #: A model's answer is stamped with the second in which it was made, which a program's clock may show too.
-_STAMP = re.compile(r'"(created|completed|create)(_at|Time)?":\s*"?[\w:.+-]+')
-_TIME_SIGN = re.compile(rb"\d(?::\d\d|%3A\d\d|\d{9}|[T_-]\d{6})")
+_STAMP = lazily(r'"(created|completed|create)(_at|Time)?":\s*"?[\w:.+-]+')
+_TIME_SIGN = lazily(rb"\d(?::\d\d|%3A\d\d|\d{9}|[T_-]\d{6})")
 _MOST_READ = 2**20
 
 

@@ -1,11 +1,12 @@
 """Pairs the hashes of the commits that a run made with those of the commits that its replay makes."""
 
-import re
 from collections.abc import Iterable, Iterator
 
-HASH = re.compile(r"(?<![\w-])(?P<value>[0-9a-f]{7,64})(?![\w-])")
+from .._patterns import lazily
+
+HASH = lazily(r"(?<![\w-])(?P<value>[0-9a-f]{7,64})(?![\w-])")
 #: What `git commit` prints. It is the only trace of a commit that was later amended.
-_ANNOUNCED = re.compile(r"\[(?:detached HEAD|\S+)(?: \(root-commit\))? ([0-9a-f]{7,64})\]")
+_ANNOUNCED = lazily(r"\[(?:detached HEAD|\S+)(?: \(root-commit\))? ([0-9a-f]{7,64})\]")
 _SHORTEST = 7
 
 

@@ -1,7 +1,6 @@
 """A request in canonical form: all that decides its answer, and nothing of how it was spelled."""
 
 import hashlib
-import re
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 from decimal import Decimal, InvalidOperation
@@ -14,12 +13,13 @@ from tapeline_store._events import header
 from tapeline_store._limits import MAX_DEPTH
 
 from .._masking.tokens import CREDENTIAL, PLACEHOLDER
+from .._patterns import lazily
 from .._protocols.call import Call
 from .._protocols.endpoints import Target
 from .._text.multipart import Part, parts
 
-_PLACEHOLDER_BYTES = re.compile(PLACEHOLDER.pattern.encode())
-_VERSION = re.compile(r"\d[\w.+-]*")
+_PLACEHOLDER_BYTES = lazily(PLACEHOLDER.pattern.encode())
+_VERSION = lazily(r"\d[\w.+-]*")
 
 
 class Document(msgspec.Struct, array_like=True):

@@ -6,6 +6,7 @@ from itertools import islice
 
 from tapeline_store._events import Headers, header
 
+from .._patterns import lazily
 from .._text.edits import Edit, splice
 from .._text.escapes import escape_json
 from .._text.jsonscan import scalars
@@ -16,7 +17,7 @@ from .._text.selectors import Path
 
 #: A shorter value would be found where it is not meant.
 _SHORTEST_ECHO = 8
-_SSE_EVENT = re.compile(r"^data:.*(?:\ndata:.*)*", re.MULTILINE)
+_SSE_EVENT = lazily(r"^data:.*(?:\ndata:.*)*", re.MULTILINE)
 #: Where a server's message repeats an id of the client's, and which of the client's it is.
 _RPC_FIELDS: dict[Path, str] = {
     ("id",): "id",

@@ -7,12 +7,13 @@ from tapeline_store._events import Headers, header
 from tapeline_store._run import Run, Step
 
 from .._masking.tokens import CREDENTIAL, PLACEHOLDER
+from .._patterns import lazily
 from .._profiles.builtin import INCIDENTAL_HEADER, KEY_HEADERS
 from .._protocols.endpoints import Target
 
 #: A body is encoded anew for each client, and a dummy must be able to stand for a credential.
 _NEVER_VARIED = frozenset({"accept-encoding", "authorization", "cookie", "host"})
-_PARAMETERS = re.compile(r"(?i);\s*boundary=[^;]*")
+_PARAMETERS = lazily(r"(?i);\s*boundary=[^;]*")
 
 
 class KeyHeaders:

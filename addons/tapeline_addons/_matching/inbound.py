@@ -10,6 +10,7 @@ from tapeline_store._events import Headers, Message, header, without
 from tapeline_store._run import Run, Step
 
 from .._masking.tokens import CREDENTIAL, PLACEHOLDER, without_form
+from .._patterns import lazily
 from .._protocols.call import Call
 from .._text.escapes import escape_json
 from .echo import Echo, LiveValues
@@ -17,8 +18,8 @@ from .slots import NAME_BEFORE
 
 #: They say how the recorded request travelled. Messages are kept as they read, so no compression is offered.
 _OF_THE_WIRE = ("content-length", "transfer-encoding", "expect", "te", "sec-websocket-extensions")
-_SCHEME = re.compile(r"(?i)\A(bearer|basic|token) +")
-_COOKIE = re.compile(r"\s*([^=;]+)=([^;]*)")
+_SCHEME = lazily(r"(?i)\A(bearer|basic|token) +")
+_COOKIE = lazily(r"\s*([^=;]+)=([^;]*)")
 
 
 class InboundRequests:

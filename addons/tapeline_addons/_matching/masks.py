@@ -20,6 +20,7 @@ from .._masking.runs import count_tokens, masked_counts
 from .._masking.standins import WITH_A_FORM, stand_in
 from .._masking.tokens import FORMS, PLACEHOLDER, RESERVED, TOKEN, fingerprint, value_pattern, without_form
 from .._masking.values import looks_dummy
+from .._patterns import lazily
 from .._protocols.call import Call
 from .._settings import MaskSettings
 from .._workspace.attachments import masked_changes
@@ -30,7 +31,7 @@ from .remasking import Remasking
 #: Live credentials are numbered from here, clear of the placeholders that responses hand to the client.
 _FIRST_LIVE_CREDENTIAL = 1_000_001
 _MOST_ENDS = 16
-_STAND_IN = re.compile(f"({RESERVED.pattern})")
+_STAND_IN = lazily(f"({RESERVED.pattern})")
 
 
 @dataclass(frozen=True)

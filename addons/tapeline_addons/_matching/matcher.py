@@ -1,6 +1,5 @@
 """Hands out a run's steps to live requests: equal keys in recorded order, once each."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -17,6 +16,7 @@ from tapeline_store._run import Run, Step
 from .._masking.rules import DROPPED
 from .._masking.runs import count_credentials, count_tokens, masked_counts
 from .._masking.tokens import CREDENTIAL, PLACEHOLDER, TOKEN
+from .._patterns import lazily
 from .._profiles import libraries
 from .._profiles.agents import profiles_of
 from .._profiles.builtin import PRESETS
@@ -47,8 +47,8 @@ from .roles import Role, is_token_exchange, roles_for, start_up_reads
 from .slots import Keyed, Slotter
 from .statements import ANYONE, Entry, Places, caller_of, poll_roles
 
-_UUID = re.compile(PRESETS["uuid"].pattern)
-_NUMBERED = re.compile(rf"{CREDENTIAL}-\d+")
+_UUID = lazily(PRESETS["uuid"].pattern)
+_NUMBERED = lazily(rf"{CREDENTIAL}-\d+")
 
 
 @dataclass(eq=False)

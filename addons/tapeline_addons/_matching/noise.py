@@ -4,6 +4,8 @@ import re
 from collections.abc import Callable
 from typing import NamedTuple
 
+from .._patterns import lazily
+
 
 class Noise(NamedTuple):
     """A shape whose value is the pattern's group `value`, and a test of two such values."""
@@ -15,10 +17,10 @@ class Noise(NamedTuple):
 
 
 def _shape(before: str, value: str, after: str = "") -> re.Pattern[str]:
-    return re.compile(f"(?:{before})(?P<value>{value})(?={after})")
+    return lazily(f"(?:{before})(?P<value>{value})(?={after})")
 
 
-_LISTED = re.compile(
+_LISTED = lazily(
     r"(?P<value>(?P<mode>[-dlsp][-rwxsStT]{9})[.+@]? +\d+ +(?:[\w.$-]+ +){1,2}(?P<size>\d[\d.,]*[KMGT]?) +"
     r"(?:\w{3} +\d\d? +(?:\d\d:\d\d|\d{4})|\d\d? \w{3} +(?:\d\d:\d\d|\d{4})|"
     r"\d{4}-\d\d-\d\d \d\d:\d\d(?::[\d.]+ [+-]\d{4})?)(?P<up> \.\./?$)?)"
@@ -80,11 +82,11 @@ _SKEW = (
     r"tar: .{1,300}?: time stamp [\d :.-]+ is [\d.]+ s in the future"
 )
 #: Files that a replay writes get real times, which lie ahead of its clock. Each is a whole line.
-CLOCK_SKEW = re.compile(rf"(?:{_SKEW})(?:\r?\n|\\n)|(?:\r?\n|\\n|\A)(?:{_SKEW})(?!\r?\n|\\n)")
+CLOCK_SKEW = lazily(rf"(?:{_SKEW})(?:\r?\n|\\n)|(?:\r?\n|\\n|\A)(?:{_SKEW})(?!\r?\n|\\n)")
 _OURS = r"""\\?"?-Djavax\.net\.ssl\.trustStore=[^\n]{1,600}? -Dhttp\.nonProxyHosts="""
 #: Java prints the options that we gave it, with a port and a path that are new in each run. If the
 #: user has no options of their own, the whole line is ours.
-JAVA_OPTIONS = re.compile(rf"Picked up JAVA_TOOL_OPTIONS: {_OURS}(?:\r?\n|\\n)?| {_OURS}")
+JAVA_OPTIONS = lazily(rf"Picked up JAVA_TOOL_OPTIONS: {_OURS}(?:\r?\n|\\n)?| {_OURS}")
 #: Only in a text that has a long listing.
 BLOCK_TOTAL = Noise(_shape(r"\btotal ", r"\d[\d.,]*[KMGT]?", "$"))
 

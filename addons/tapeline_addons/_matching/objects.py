@@ -4,7 +4,6 @@
 """
 
 import json
-import re
 from contextlib import suppress
 from typing import Any
 
@@ -12,6 +11,7 @@ from msgspec.structs import replace
 
 from tapeline_store._run import Run, Step
 
+from .._patterns import lazily
 from .._protocols.call import Call
 from .._protocols.endpoints import Target
 from .._protocols.local import HOST
@@ -19,7 +19,7 @@ from .._protocols.local import HOST
 _MARK = "$object"
 _UNRECORDED = b'{"unrecorded"'
 #: A repr that had only an address, sent by a copy of steps.py that reads no state; or a state with gaps.
-_UNCOMPARED = re.compile(rb'(?<!"\$object": )"[^"]*<[\w.<>]+ object>|"unread": \[')
+_UNCOMPARED = lazily(rb'(?<!"\$object": )"[^"]*<[\w.<>]+ object>|"unread": \[')
 
 
 def without_state(call: Call) -> Call | None:

@@ -17,6 +17,7 @@ from tapeline_store._run import RunInfo
 
 from .._masking.tokens import CREDENTIAL, TOKEN
 from .._masking.values import looks_random
+from .._patterns import lazily
 from .._profiles.builtin import PRESETS
 from .._protocols.endpoints import bracketed
 from .._report.divergence import Suspect
@@ -28,17 +29,17 @@ from .document import Document
 from .slots import HOLE, as_text, taken_by
 
 #: Fields that hold, or hold below them, what a model or a tool is told.
-_PROSE = re.compile(
+_PROSE = lazily(
     r"(?i)messages?|contents?|parts|text|prompts?|system|instructions?|inputs?|outputs?|results?|arguments|"
     r"args|command|query|question|answer|history|body|description|tools"
 )
-_NONCE = re.compile(r"(?i)(nonce|seed|salt|rand(om)?|cache_?bust(er)?|(request|trace|span|run)_?id|^_)$")
+_NONCE = lazily(r"(?i)(nonce|seed|salt|rand(om)?|cache_?bust(er)?|(request|trace|span|run)_?id|^_)$")
 _WORD = r"\w+(?:[.-]+\w+)*"
-_WORD_BEFORE = re.compile(r"(?:\w[\w.-]*)?\Z", re.ASCII)
+_WORD_BEFORE = lazily(r"(?:\w[\w.-]*)?\Z", re.ASCII)
 _NUMBER = r"\d+(?:\.\d+)?"
-_LABEL = re.compile(r"[A-Za-z]+[-_](?=.)")
+_LABEL = lazily(r"[A-Za-z]+[-_](?=.)")
 #: An anchor stops at whatever may be different next time.
-_UNSTABLE = re.compile(rf"\d|{HOLE}|{CREDENTIAL}|\b(?:[AP]M|(?:Mon|Tues|Wednes|Thurs|Fri|Satur|Sun)day)\b")
+_UNSTABLE = lazily(rf"\d|{HOLE}|{CREDENTIAL}|\b(?:[AP]M|(?:Mon|Tues|Wednes|Thurs|Fri|Satur|Sun)day)\b")
 _MOST_VALUES = 20
 #: No value that a rule is proposed for is longer, nor is an anchor.
 _REACH = 200

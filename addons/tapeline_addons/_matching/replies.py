@@ -1,6 +1,5 @@
 """Compares a service's replies with the recorded ones, by the keys and rules that requests are matched by."""
 
-import re
 from collections import deque
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -12,6 +11,7 @@ from tapeline_store._events import Form, Headers, Message
 from tapeline_store._run import Run, Step
 
 from .._masking.tokens import PLACEHOLDER, RESERVED
+from .._patterns import lazily
 from .._protocols.call import Call
 from .._protocols.endpoints import Target
 from .._protocols.replies import Parts
@@ -28,8 +28,8 @@ from .slots import Keyed, Slotter
 #: Beside the status and `match.headers`.
 REPLY_HEADERS = frozenset({"content-type", "location"})
 #: A segment of a path that is some id. A rule for one caller's reply must hold for the next one's.
-_ID_IN_A_PATH = re.compile(r"(?<=/)(?!v\d+(?:/|\Z))[^/]*\d[^/]*")
-_EMPTIED = re.compile(rb'\A\Z|[:\[]\s*""|\A""\Z')
+_ID_IN_A_PATH = lazily(r"(?<=/)(?!v\d+(?:/|\Z))[^/]*\d[^/]*")
+_EMPTIED = lazily(rb'\A\Z|[:\[]\s*""|\A""\Z')
 
 
 class _Part(NamedTuple):

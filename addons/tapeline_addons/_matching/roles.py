@@ -1,6 +1,5 @@
 """The part that a request plays in a replay, which follows from its endpoint."""
 
-import re
 from collections.abc import Collection
 from enum import Enum, auto
 from functools import lru_cache
@@ -8,6 +7,7 @@ from functools import lru_cache
 from tapeline_store._events import Headers, header
 from tapeline_store._run import Run, Step
 
+from .._patterns import lazily
 from .._profiles.agents import profiles_of
 from .._profiles.builtin import BACKGROUND, CACHED_DOWNLOADS, HEALTH_AGENT, HEALTH_PATH, OTLP
 from .._protocols import databases
@@ -15,13 +15,13 @@ from .._protocols.endpoints import Endpoints, Target, is_loopback
 from .._settings import MatchSettings, Settings
 
 #: In a form or at the top of a JSON body: OAuth's own grants, and the variants that providers have added.
-_GRANT = re.compile(
+_GRANT = lazily(
     rb'(?:(?:\A|&)grant_type=|\A\s*\{[^{\[]*"grant_type"\s*:\s*")'
     rb'(?:(?:urn|https?)(?::|%3[Aa])|[\w-]*(?:code|credentials?|password|token|bearer)(?:[&"]|\Z))'
 )
 #: A token, or what a device hears while it polls for one.
-_GRANTED = re.compile(rb'(?i)\b(?:(?:access|id)_?token"?\s*[:=]|authorization_pending|slow_down)')
-_ASSUME_ROLE = re.compile(rb"(?:\A|&)Action=AssumeRole(?:WithWebIdentity|WithSAML)?(?:&|\Z)")
+_GRANTED = lazily(rb'(?i)\b(?:(?:access|id)_?token"?\s*[:=]|authorization_pending|slow_down)')
+_ASSUME_ROLE = lazily(rb"(?:\A|&)Action=AssumeRole(?:WithWebIdentity|WithSAML)?(?:&|\Z)")
 _LONGEST_EXCHANGE = 2**16
 
 

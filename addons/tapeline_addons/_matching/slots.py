@@ -24,6 +24,7 @@ import msgspec
 from tapeline_store._events import header
 
 from .._masking.tokens import CREDENTIAL, PLACEHOLDER
+from .._patterns import lazily
 from .._profiles import builtin, libraries
 from .._profiles.builtin import PRESETS
 from .._protocols import jsonrpc
@@ -36,7 +37,7 @@ from .._text.selectors import Path, format_path, path_order, select, spans
 from .document import Document, canonical, document
 
 HOLE = "\u2039slot\u203a"
-NAME_BEFORE = re.compile(r"""([\w.-]+)\\?["']?\s*[:=]\s*\\?["']?\Z""")
+NAME_BEFORE = lazily(r"""([\w.-]+)\\?["']?\s*[:=]\s*\\?["']?\Z""")
 
 
 class Slot(NamedTuple):

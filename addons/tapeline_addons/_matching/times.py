@@ -6,13 +6,15 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from typing import NamedTuple
 
+from .._patterns import lazily
+
 _MONTHS = "Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec".split()  # noqa: SIM905
 _MONTH = rf"(?:{'|'.join(_MONTHS)})[a-z]*\.?"
 _WEEKDAY = r"(?:(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)[a-z]*,?\ +)?"
 _ORDINAL = r"\d\d?(?:st|nd|rd|th)?"
 _CLOCK = r"\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?(?:\s?[APap][Mm]\b)?"
 _ZONE = r"(?:Z|\ ?[+-]\d\d:?\d\d)?"
-TIME = re.compile(
+TIME = lazily(
     rf"""(?<![\d:])(?<!\d\.)(?:
         {_WEEKDAY}{_MONTH}\ +\d\d?\ {_CLOCK}(?:\ [A-Z]{{2,5}})?\ \d{{4}}{_ZONE}
       | {_WEEKDAY}(?:\d{{4}}[-/]\d\d[-/]\d\d | \d\d?[/.]\d\d?[/.]\d{{4}}
@@ -24,7 +26,7 @@ TIME = re.compile(
     )(?!\d)""",
     re.VERBOSE,
 )
-_FRACTION = re.compile(r"(?::\d\d[.,]|\A\d{10}\.?)0*[1-9]")
+_FRACTION = lazily(r"(?::\d\d[.,]|\A\d{10}\.?)0*[1-9]")
 _SECOND, _MINUTE, _DAY = timedelta(seconds=1), timedelta(minutes=1), timedelta(days=1)
 #: In a longer run, too many times of day would pass for "this time tomorrow".
 _SHORT_RUN = timedelta(hours=1)

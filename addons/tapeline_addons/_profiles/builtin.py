@@ -1,8 +1,8 @@
 """What Tapeline knows about real clients, so that they replay with no settings."""
 
-import re
 from typing import NamedTuple
 
+from .._patterns import lazily
 from .._protocols.statements import SUBSCRIPTION, TRANSACTION
 from .._settings import Preset, Scope
 from .agents import PROFILES
@@ -32,7 +32,7 @@ KEY_HEADERS = frozenset(
 )
 
 #: Request headers that say how a request travels, or that clients fill anew each time.
-INCIDENTAL_HEADER = re.compile(
+INCIDENTAL_HEADER = lazily(
     r"accept-encoding|connection|content-(length|encoding|md5|digest)|date|expect|host|keep-alive|te|baggage|"
     r"transfer-encoding|user-agent|trace(parent|state)|sentry-trace|b3|x-b3-.*|x-datadog-.*|sec-websocket-key|"
     r"x-stainless-.*|amz-sdk-.*|x-amz-(date|content-sha256|user-agent|checksum-.*)|x-goog-api-client|"
@@ -54,12 +54,10 @@ BACKGROUND = (
 )
 
 #: How a load balancer or an orchestrator asks a service whether it is up, and how Prometheus reads it.
-HEALTH_PATH = re.compile(
+HEALTH_PATH = lazily(
     r"(?i)(/api)?(/v\d+)?/(-/|_)?(health(z|y|[-_]?check)?(/\w+)?|(live|ready)z?|ping|metrics)/?"
 )
-HEALTH_AGENT = re.compile(
-    r"kube-probe/|ELB-HealthChecker/|GoogleHC/|Consul Health Check|Envoy/HC|Prometheus/"
-)
+HEALTH_AGENT = lazily(r"kube-probe/|ELB-HealthChecker/|GoogleHC/|Consul Health Check|Envoy/HC|Prometheus/")
 
 #: Any API may have these paths, so they are background only where the headers are an OTLP exporter's.
 OTLP = ("POST */v1/traces", "POST */v1/metrics", "POST */v1/logs")

@@ -8,6 +8,7 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 
 from tapeline_store._run import Run, Step
 
+from .._patterns import lazily
 from .call import Call
 from .documents import parse
 from .endpoints import DEFAULT_PORTS, bracketed
@@ -18,7 +19,7 @@ from .statements import PUSH, Dialogue, Fields, Meaning, ProtocolError, Upkeep, 
 DIALOGUES: dict[str, type[Postgres | Redis]] = {one.scheme: one for one in (Postgres, Redis)}
 _PREFIXES = tuple(f"{scheme}://" for scheme in DIALOGUES)
 _SCHEMES = {"postgresql": "postgres", "rediss": "redis", "valkey": "redis", "valkeys": "redis"}
-_SOCKET = re.compile(r"(.*)/\.s\.PGSQL\.(\d{1,5})")
+_SOCKET = lazily(r"(.*)/\.s\.PGSQL\.(\d{1,5})")
 #: How each begins, on the side that speaks first, and its usual port.
 _UNKNOWN = {
     "MySQL": (rb"..\0\0\n\d+\.\d+\.", 3306),

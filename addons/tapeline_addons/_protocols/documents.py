@@ -7,9 +7,10 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
+from .._patterns import lazily
 from . import aws_frames, sse
 
-_EVENT_TYPE = re.compile(rb":event-type\x07\x00(.)", re.DOTALL)
+_EVENT_TYPE = lazily(rb":event-type\x07\x00(.)", re.DOTALL)
 
 
 def parse(data: bytes) -> Any:

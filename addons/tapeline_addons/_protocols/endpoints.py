@@ -9,7 +9,9 @@ from string import punctuation
 from typing import NamedTuple
 from urllib.parse import quote, unquote, urlsplit
 
-_FORM = re.compile(
+from .._patterns import lazily
+
+_FORM = lazily(
     r"(?:(?P<method>[a-z]+) +)?(?:https?://)?(?P<host>\[[0-9a-f:]+\]|[\w.*%-]+)"
     r"(?::(?P<port>[\d*]+))?(?P<path>/[^\s?]*)?",
     re.IGNORECASE,

@@ -1,13 +1,14 @@
 """Odd ways to write an HTTP/1 head that have only one meaning, put into the form that strict parsers take."""
 
-import re
 from ipaddress import IPv6Address
 from string import punctuation
 from urllib.parse import quote
 
+from .._patterns import lazily
+
 _FRAMING = (b"content-length:", b"transfer-encoding:")
-_TARGET = re.compile(r"([a-zA-Z]+://)?([0-9a-fA-F.]*:[0-9a-fA-F.]*:[0-9a-fA-F.:]*)([/?].*)?")
-_RAW_TARGET = re.compile(rb"[A-Z]+ ([!-~]*+[\x80-\xff][!-~\x80-\xff]*+) HTTP/1")
+_TARGET = lazily(r"([a-zA-Z]+://)?([0-9a-fA-F.]*:[0-9a-fA-F.]*:[0-9a-fA-F.:]*)([/?].*)?")
+_RAW_TARGET = lazily(rb"[A-Z]+ ([!-~]*+[\x80-\xff][!-~\x80-\xff]*+) HTTP/1")
 
 
 def escaped_target(data: bytes) -> bytes:

@@ -1,12 +1,13 @@
 """JSON-RPC 2.0, which MCP, A2A and ACP speak: how its messages are known, paired and written."""
 
-import re
 from typing import Any, TypeGuard
+
+from .._patterns import lazily
 
 #: All that a message may hold.
 FIELDS = frozenset({"jsonrpc", "id", "method", "params", "result", "error"})
 #: How an answer's text begins, for where it is too long to parse or is not all there.
-ANSWER_START = re.compile(rb'\{(?:\s*"(?:jsonrpc|id)":\s*(?:"[^"]*"|\d+),)*\s*"(?:result|error)":')
+ANSWER_START = lazily(rb'\{(?:\s*"(?:jsonrpc|id)":\s*(?:"[^"]*"|\d+),)*\s*"(?:result|error)":')
 
 
 def is_mentioned(data: bytes) -> bool:

@@ -1,13 +1,14 @@
 """Finds the pictures that a JSON document holds as base64."""
 
 import hashlib
-import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from .._patterns import lazily
+
 #: How each format's bytes begin, in base64. A label may lie, and none of these can hold a script.
 _FORMATS = {"iVBORw0KGg": "png", "/9j/": "jpeg", "_9j_": "jpeg", "R0lGOD": "gif", "UklGR": "webp"}
-_START = re.compile(rf"(?:data:[^,]{{0,100}};base64,)?({'|'.join(_FORMATS)})")
+_START = lazily(rf"(?:data:[^,]{{0,100}};base64,)?({'|'.join(_FORMATS)})")
 _URL_SAFE = str.maketrans("-_", "+/")
 
 

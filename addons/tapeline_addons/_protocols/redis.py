@@ -5,7 +5,6 @@ What is queued after MULTI gets an assumed answer, and goes with EXEC. So a tran
 hiredis would read replies, but it drops the difference between their types, which a replay must give back.
 """
 
-import re
 import shlex
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -14,6 +13,7 @@ from typing import Any
 from tapeline_store._events import Headers
 from tapeline_store._limits import MAX_BODY, over
 
+from .._patterns import lazily
 from .call import Call
 from .statements import (
     SUBSCRIPTION,
@@ -34,21 +34,21 @@ from .statements import (
 
 MOST_NESTING = 32
 _LONGEST_LINE = 2**20
-_START = re.compile(rb"\*[0-9]{1,9}\r\n\$")
-_NUMBER = re.compile(rb"-?[0-9]{1,19}")
+_START = lazily(rb"\*[0-9]{1,9}\r\n\$")
+_NUMBER = lazily(rb"-?[0-9]{1,19}")
 #: By the first byte: what is one line, what has a length, and how many values each of its count stands for.
 _LINES, _BLOBS, _GROUPS = "+-:_#,(", "$!=", {"*": 1, "~": 1, ">": 1, "%": 2, "|": 2}
 #: A name under which a value is put, for masking to go by. It is never one character, as a type is.
-_LABEL = re.compile(r"(?:\A|[:/])([A-Za-z][A-Za-z_.-]{1,63})\Z")
+_LABEL = lazily(r"(?:\A|[:/])([A-Za-z][A-Za-z_.-]{1,63})\Z")
 
 #: A key often names its kind first, as `api_key:alice` does.
-_KIND = re.compile(r"(?i)(?:\A|[:/])((?:[a-z]{1,20}[_-])?(?:password|secret|token|api_?key))[:/][^:/]+\Z")
+_KIND = lazily(r"(?i)(?:\A|[:/])((?:[a-z]{1,20}[_-])?(?:password|secret|token|api_?key))[:/][^:/]+\Z")
 _DEFAULT_USER = "default"
 _OK: list[Fields] = [{"reply": {"+": "OK"}}]
 _MESSAGES = ("message", "pmessage", "smessage")
 _SUBSCRIPTIONS = {f"{kind}{undo}subscribe": kind for kind in ("", "p", "s") for undo in ("", "un")}
 _NOT_QUEUED = ("EXEC", "DISCARD", "MULTI", "WATCH", "QUIT", "RESET")
-_LOOK_UPS = re.compile(
+_LOOK_UPS = lazily(
     r"INFO|(HELLO|COMMAND|READONLY|CLIENT (ID|INFO|SETINFO|SETNAME|MAINT_NOTIFICATIONS|NO-\w+))( .*)?"
 )
 _POLLS = word_set(

@@ -6,10 +6,11 @@ import msgspec
 
 from tapeline_store._events import Headers, header
 
+from .._patterns import lazily
 from . import sse
 from .documents import parse
 
-_LINES = re.compile(r"application/(x-)?(ndjson|jsonl|jsonlines|json-seq)")
+_LINES = lazily(r"application/(x-)?(ndjson|jsonl|jsonlines|json-seq)")
 
 
 class Parts:

@@ -1,13 +1,13 @@
 """Server-sent events: lines of `name: value`, with a blank line after each event."""
 
-import re
-
 from tapeline_store._events import Headers, header
 
+from .._patterns import lazily
+
 MEDIA_TYPE = "text/event-stream"
-EVENT_END = re.compile(rb"\r\n\r\n|\n\n|\r\r")
-_START = re.compile(rb"(\xef\xbb\xbf)?(data|event|id|retry):")
-_DATA = re.compile(rb"(?:\A(?:\xef\xbb\xbf)?|[\r\n])data: ?([^\r\n]*)")
+EVENT_END = lazily(rb"\r\n\r\n|\n\n|\r\r")
+_START = lazily(rb"(\xef\xbb\xbf)?(data|event|id|retry):")
+_DATA = lazily(rb"(?:\A(?:\xef\xbb\xbf)?|[\r\n])data: ?([^\r\n]*)")
 
 
 def is_declared(headers: Headers) -> bool:

@@ -1,10 +1,10 @@
 """Anthropic's Messages API, also as Bedrock and Vertex AI serve it."""
 
-import re
 from collections.abc import Iterable, Iterator
 from typing import Any, Literal
 from urllib.parse import unquote
 
+from .._patterns import lazily
 from .pinning import is_pinned
 from .provider import Live, Provider, Service
 from .reading import (
@@ -31,7 +31,7 @@ from .safety import acting_models, chosen_tools, unknown_fields, unknown_tool_fi
 
 type Block = dict[str, Any]
 
-_MODEL_IN_PATH = re.compile(r"(?<=/model/).+(?=/invoke[\w-]*$)|(?<=/models/)[^/]+(?=:\w*[rR]awPredict$)")
+_MODEL_IN_PATH = lazily(r"(?<=/model/).+(?=/invoke[\w-]*$)|(?<=/models/)[^/]+(?=:\w*[rR]awPredict$)")
 _CALLS = ("tool_use", "server_tool_use", "mcp_tool_use")
 _KINDS: dict[str, PartKind] = {
     "image": "image",
@@ -61,18 +61,18 @@ _SAFE_FIELDS = """
 """
 _SAFE_MESSAGE_FIELDS = "role content clear_at output_config cache_control"
 #: What a provider's tool did earlier is only history: it cannot run again unless it is declared.
-_SAFE_BLOCK = re.compile(
+_SAFE_BLOCK = lazily(
     r"text|image|document|search_result|(redacted_)?thinking|compaction|fallback|browser_state"
     r"|tool_(use|result|reference|addition|removal)|server_tool_use|mcp_tool_(use|result|listing)"
     r"|(web_search|web_fetch|advisor|tool_search|(bash_|text_editor_)?code_execution)_tool_result"
 )
 #: Tools that the program runs itself.
-_CLIENT_TOOL = re.compile(r"custom|(bash|text_editor|memory|wait|computer|(computer|browser)_toolset)_\d{8}")
+_CLIENT_TOOL = lazily(r"custom|(bash|text_editor|memory|wait|computer|(computer|browser)_toolset)_\d{8}")
 #: These point to a tool, or hold one, that is checked in its turn. The other kinds point to MCP servers.
 _SAFE_ADDITIONS = ("tool_reference", "tool_definition")
 _SAFE_FALLBACK_FIELDS = "model max_tokens output_config speed thinking"
 #: Edits that only shorten the context.
-_SAFE_EDIT = re.compile(r"(clear_tool_uses|clear_thinking|compact)_\d{8}")
+_SAFE_EDIT = lazily(r"(clear_tool_uses|clear_thinking|compact)_\d{8}")
 
 
 def read(traffic: Traffic) -> Reading | None:

@@ -1,12 +1,12 @@
 """Bedrock's Converse, and Invoke for the models that do not speak Anthropic's API."""
 
-import re
 from collections.abc import Iterator
 from typing import Any, Literal
 from urllib.parse import unquote
 
 from msgspec.structs import replace
 
+from .._patterns import lazily
 from . import anthropic, openai_chat
 from .anthropic import error_in
 from .pinning import is_pinned
@@ -33,7 +33,7 @@ from .safety import unknown_fields, unknown_tool_fields
 #: One piece of a message. It has a single field, whose name says what it is.
 type Block = dict[str, Any]
 
-_PATH = re.compile(r"/model/(.+)/(converse|invoke)(-stream|-with-response-stream)?$")
+_PATH = lazily(r"/model/(.+)/(converse|invoke)(-stream|-with-response-stream)?$")
 #: Titan, Llama, Mistral and Cohere each have names of their own for the same things.
 _PROMPTS = ("prompt", "inputText", "message")
 _COMPLETIONS = ("outputText", "generation", "completion", "text")
@@ -56,7 +56,7 @@ _STOPS: dict[str, Literal["", "refusal", "cut_off"]] = {
     "length": "cut_off",
     "model_context_window_exceeded": "cut_off",
 }
-_VERSIONED = re.compile(r"-v\d+(:\w+)*$|-\d+:\d+$")
+_VERSIONED = lazily(r"-v\d+(:\w+)*$|-\d+:\d+$")
 
 _SAFE_FIELDS = """
     additionalModelRequestFields additionalModelResponseFieldPaths guardrailConfig inferenceConfig messages

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 from urllib.parse import unquote
 
+from .._patterns import lazily
 from . import openai_chat as chat
 from .pinning import is_pinned
 from .provider import Live, Provider
@@ -18,8 +19,8 @@ _PATHS = (
 )
 _MODEL_IN_PATH = rf"(?<=/model/)[^/]+(?=/invoke$)|(?<=/models/)[^/]+(?=:\w+$)|{chat.DEPLOYMENT}"
 #: The path of a Bedrock call may hold a bare ARN, slashes and all.
-_BEDROCK = re.compile(r"/model/(.+)/invoke$")
-_GOOGLE = re.compile(r"/([^/]+):\w+$")
+_BEDROCK = lazily(r"/model/(.+)/invoke$")
+_GOOGLE = lazily(r"/([^/]+):\w+$")
 #: Bedrock runs every kind of model by `/invoke`. Only an embedding's request has one of these.
 _BEDROCK_SIGNS = ("normalize", "dimensions", "embeddingTypes", "embeddingConfig", "input_type")
 #: Where each API puts what is to be embedded.
@@ -32,7 +33,7 @@ _MEDIA: dict[str, PartKind] = {
     "video": "video",
 }
 #: Vectors of different weights cannot be compared, so these names are versions although they hold no date.
-_PINNED = re.compile(r"text-embedding-3-(small|large)$|embed-[\w-]*v\d+(\.\d+)?$")
+_PINNED = lazily(r"text-embedding-3-(small|large)$|embed-[\w-]*v\d+(\.\d+)?$")
 _SAFE_FIELDS = """
     model dimensions encoding_format user input_type embedding_types output_dimension output_dtype max_tokens
     truncate truncation truncate_prompt_tokens add_special_tokens priority task late_chunking normalized

@@ -1,15 +1,14 @@
 """How a step ended, as its client would tell it."""
 
-import re
-
 from tapeline_store._events import Ending
 from tapeline_store._run import Run, Step
 
+from .._patterns import lazily
 from .._protocols import sse
 from . import PROVIDERS
 
-_FINAL = re.compile(b"|".join({one.final_event for one in PROVIDERS} - {b""}))
-_LIKELY_FINAL = re.compile(b"|".join({one.likely_final_event for one in PROVIDERS} - {b""}))
+_FINAL = lazily(b"|".join({one.final_event for one in PROVIDERS} - {b""}))
+_LIKELY_FINAL = lazily(b"|".join({one.likely_final_event for one in PROVIDERS} - {b""}))
 
 
 def ending(run: Run, step: Step) -> Ending:

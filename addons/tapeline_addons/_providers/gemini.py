@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from itertools import groupby
 from typing import Any, Literal
 
+from .._patterns import lazily
 from .anthropic import error_in
 from .pinning import is_pinned
 from .provider import Live, Provider, Service
@@ -32,11 +33,11 @@ from .safety import unknown_fields, unknown_tool_fields
 #: What Gemini calls a part: one piece of a message. Its fields are spelled in camel case here.
 type Block = dict[str, Any]
 
-_PATH = re.compile(r"/([^/]+):(?:streamG|g)enerateContent$")
+_PATH = lazily(r"/([^/]+):(?:streamG|g)enerateContent$")
 _CALLS = ("functionCall", "executableCode", "toolCall")
 _RESULTS = ("functionResponse", "codeExecutionResult", "toolResponse")
 _MEDIA: dict[str, PartKind] = {"image": "image", "audio": "audio", "video": "video"}
-_REFUSED = re.compile(
+_REFUSED = lazily(
     r"(IMAGE_)?(SAFETY|RECITATION|PROHIBITED_CONTENT)|LANGUAGE|BLOCKLIST|SPII|MODEL_ARMOR|ESCALATION"
     r"|PUP_LIMITED_DISABLED"
 )

@@ -1,15 +1,15 @@
 """MCP's tool calls, over HTTP or stdio."""
 
 import json
-import re
 from typing import Any
 
+from .._patterns import lazily
 from .provider import Messages, Provider
 from .reading import Part, PartKind, Reading, ToolCall, Traffic, parameters, part, placed, text_of
 
 TOOL_CALL = "tools/call"
 #: The methods that change nothing.
-READS = re.compile(
+READS = lazily(
     r"initialize|ping|server/discover|notifications/.*|.*/list|resources/(read|(un)?subscribe)|prompts/get|"
     r"subscriptions/listen|completion/complete|logging/setLevel|tasks/(get|result)"
 )

@@ -6,6 +6,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from .._patterns import lazily
 from . import openai_chat as chat
 from .embeddings import turns_of
 from .provider import Live, Provider
@@ -20,7 +21,7 @@ _OPERATIONS = {
     "embeddings": "embeddings",
 }
 #: A tag can be moved to other weights. A digest cannot.
-_PINNED = re.compile(r"@sha256[:-][\da-f]{64}$")
+_PINNED = lazily(r"@sha256[:-][\da-f]{64}$")
 #: Every answer of Ollama's has one of these. Many web apps have an `/api/chat` of their own.
 _SIGNS = ("done", "embedding", "embeddings", "error")
 _CONTEXT = ("model", "messages", "tools", "system", "prompt", "input", "images", "suffix", "context")

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from itertools import groupby
 from typing import Any, Literal
 
+from .._patterns import lazily
 from .pinning import is_pinned
 from .provider import Live, Provider, Service
 from .reading import (
@@ -317,7 +318,7 @@ _SAFE_OF_MESSAGE = (
     *("extra_content", "provider_specific_fields"),
 )
 #: Gateways pass Anthropic's dated tools through. These are the ones that the program runs.
-_OWN_TOOL = re.compile(r"function|custom|(bash|text_editor|computer|memory)_\d{8}")
+_OWN_TOOL = lazily(r"function|custom|(bash|text_editor|computer|memory)_\d{8}")
 
 
 def hazards(traffic: Traffic) -> Iterator[str]:

@@ -2,13 +2,15 @@
 
 import re
 
-_CLAUDE_DATED = re.compile(r"[-@]20\d\d-?\d\d-?\d\d(?!\d)|-v\d+:\d+$")
-_CLAUDE_GENERATION = re.compile(r"claude-[a-z]+-(\d+)(?:[-.](\d\d?))?(?:-v\d+)?$")
-_GEMINI_NUMBERED = re.compile(r"[-@](\d{3,4}|\d\d-\d\d|\d\d-20\d\d)$|^gemma-\d")
-_GEMINI_GENERATION = re.compile(r"gemini-(\d+)(?:\.(\d+))?-")
-_GEMINI_MOVING = re.compile(r"-(latest|preview|exp)")
+from .._patterns import lazily
+
+_CLAUDE_DATED = lazily(r"[-@]20\d\d-?\d\d-?\d\d(?!\d)|-v\d+:\d+$")
+_CLAUDE_GENERATION = lazily(r"claude-[a-z]+-(\d+)(?:[-.](\d\d?))?(?:-v\d+)?$")
+_GEMINI_NUMBERED = lazily(r"[-@](\d{3,4}|\d\d-\d\d|\d\d-20\d\d)$|^gemma-\d")
+_GEMINI_GENERATION = lazily(r"gemini-(\d+)(?:\.(\d+))?-")
+_GEMINI_MOVING = lazily(r"-(latest|preview|exp)")
 #: For every other maker.
-_VERSIONED = re.compile(
+_VERSIONED = lazily(
     r"""
     ^ft: | -v\d+:\d+$                     # a fine-tuned model, or a version on Bedrock
     | [-@] ( 20\d\d-?\d\d-?\d\d           # gpt-4o-2024-08-06

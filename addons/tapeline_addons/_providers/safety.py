@@ -4,11 +4,12 @@ import re
 from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
+from .._patterns import lazily
 from .reading import parameters
 
 #: Models that search or browse by themselves, and OpenRouter's presets, which may hold tools.
 #: Nous Research only makes models.
-_ACTING_MODEL = re.compile(r"(?<!nousre)search|sonar|compound|:online\b|@preset/", re.IGNORECASE)
+_ACTING_MODEL = lazily(r"(?<!nousre)search|sonar|compound|:online\b|@preset/", re.IGNORECASE)
 #: The fields that describe a tool which the program runs. Gateways pass one API's to another.
 _TOOL_FIELDS = """
     type name description short_description strict parameters input_schema output_schema input_examples format

@@ -3,7 +3,6 @@
 This only decides what is shown beside what. No score here ever picks an answer in a replay.
 """
 
-import re
 from bisect import bisect
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
@@ -12,13 +11,15 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from .._patterns import lazily
+
 #: Places in the old sequence and in the new one. None on the side that lacks the item.
 type Pair = tuple[int | None, int | None]
 type Words = frozenset[str]
 
 #: Past these sizes the work would grow with the square, so a coarser answer is given.
 _MOST_EDITS, _MOST_SCORES, _MOST_ITEMS, _MOST_READ = 20_000, 200_000, 500, 2**14
-_WORD = re.compile(r"\w+")
+_WORD = lazily(r"\w+")
 
 
 class Span(NamedTuple):

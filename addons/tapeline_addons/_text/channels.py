@@ -4,12 +4,12 @@ A value found in a channel is replaced in the delta where it begins, and removed
 event is added or lost. Of what has been cleared, a channel keeps only its last words, so the work is linear.
 """
 
-import re
 from bisect import bisect_right
 from collections.abc import Sequence
 from itertools import accumulate, chain
 from typing import NamedTuple
 
+from .._patterns import lazily
 from .deltas import Delta
 from .rules import Found, Rules
 from .search import search, search_binary
@@ -24,7 +24,7 @@ LONGEST_VALUE = 2**14
 _MOST_SILENT = 256
 _MOST_REMEMBERED = 1024
 _SPACES = (b" ", b"\n", b"\\n")
-_BEGINS_AS_JSON = re.compile(rb"(?:\s|\\n)*[{\[]")
+_BEGINS_AS_JSON = lazily(rb"(?:\s|\\n)*[{\[]")
 
 #: The events' numbers, and their deltas.
 type _Parts = list[tuple[int, Delta]]

@@ -15,15 +15,16 @@ from itertools import accumulate
 from operator import itemgetter
 from typing import Any, NamedTuple
 
+from .._patterns import lazily
 from .jsonscan import Scalar, scalars
 
-_DESCRIBES = re.compile(
+_DESCRIBES = lazily(
     r"(?:.*_)?(?:id|type|kind|role|model|object|event|status|reason|fingerprint|tier|at|timestamp|version)|"
     r".*(?:Id|Type|Reason|Time|Version)|jsonrpc|method|obfuscation"
 )
-_INDEX = re.compile(r".*[iI]ndex")
+_INDEX = lazily(r".*[iI]ndex")
 #: An id, or the name of one of several speakers or outputs.
-_ID = re.compile(r"id|.*(?:_id|Id)|stream|channel|agent|author|sender|speaker")
+_ID = lazily(r"id|.*(?:_id|Id)|stream|channel|agent|author|sender|speaker")
 #: What stands round a number, between the names before and after it.
 _PUNCTUATION = b" \t\r\n:,{}[]"
 #: A longer event is a whole answer or a file.

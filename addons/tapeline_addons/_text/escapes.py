@@ -15,6 +15,8 @@ from urllib.parse import quote
 
 import msgspec
 
+from .._patterns import lazily
+
 _PAD, _BACKSLASH = b"\xff", b"\xfe"
 #: A double quote under no escapes, under one level, under two, and so on.
 QUOTES = b'"\xf8\xf9\xfa\xfb\xfc\xfd'
@@ -24,15 +26,15 @@ _PLAIN_QUOTES = bytes.maketrans(QUOTES, b'"' * len(QUOTES))
 _JSON_ESCAPE = (
     rb"(\\(?:[\\%bn'/bfrt]|u[dD][89abAB][0-9a-fA-F]{2}\\u[dD][c-fC-F][0-9a-fA-F]{2}|u[0-9a-fA-F]{4}))"
 )
-_JSON_ESCAPES = {quote: re.compile(_JSON_ESCAPE % bytes([quote])) for quote in QUOTES}
+_JSON_ESCAPES = {quote: lazily(_JSON_ESCAPE % bytes([quote])) for quote in QUOTES}
 #: With a backslash in fewer bytes than this, it is quicker to replace the usual escapes one kind at a time.
 _DENSE, _SAMPLE = 64, 2048
 _STRING = msgspec.json.Decoder(str)
-_PERCENT_ESCAPE = re.compile(rb"(%[0-9a-fA-F]{2})")
+_PERCENT_ESCAPE = lazily(rb"(%[0-9a-fA-F]{2})")
 #: One that begins no escape, or that of a quote or a mark.
-_ODD_PERCENT = re.compile(rb"%(?:22|(?![0-9a-eA-E][0-9a-fA-F]|[fF][0-7]))")
+_ODD_PERCENT = lazily(rb"%(?:22|(?![0-9a-eA-E][0-9a-fA-F]|[fF][0-7]))")
 #: A terminal's colour, which stands for nothing, or a quote as HTML writes it.
-_DECORATION = re.compile(rb"(\x1b\[[\d;]{0,24}[mK]|&(?:quot|apos|#0?3[49]|#x2[27]);)")
+_DECORATION = lazily(rb"(\x1b\[[\d;]{0,24}[mK]|&(?:quot|apos|#0?3[49]|#x2[27]);)")
 
 #: Writes text so that undoing one level of escapes gives it back.
 type Escaper = Callable[[str], str]

@@ -4,20 +4,20 @@ A quote keeps its depth (see QUOTES), which is how a value's end is told from a 
 done in blocks: one deep spot then costs little, and no call holds the interpreter for long.
 """
 
-import re
 from bisect import bisect_right
 from collections.abc import Callable
 from functools import lru_cache
 from itertools import accumulate
 
+from .._patterns import lazily
 from .escapes import QUOTES, Layer, without_marks
 
 _BLOCK = 2**14
 #: No escape goes on past such a byte: one that no escape has inside it, or the last of a \u escape.
-_BLOCK_END = re.compile(rb"[^\\%u0-9a-fA-F]|[0-9a-fA-F](?=\\+u(?![dD][c-fC-F]))")
-_HTML_QUOTE = re.compile(rb"&(?:quot|apos|#0?3|#x2)")
+_BLOCK_END = lazily(rb"[^\\%u0-9a-fA-F]|[0-9a-fA-F](?=\\+u(?![dD][c-fC-F]))")
+_HTML_QUOTE = lazily(rb"&(?:quot|apos|#0?3|#x2)")
 #: A backslash, an ESC or an ampersand under a percent escape, or a percent escape after a backslash.
-_HIDES_AN_ESCAPE = re.compile(rb"%(?:5[cC]|1[bB]|26|(?<=\\%))")
+_HIDES_AN_ESCAPE = lazily(rb"%(?:5[cC]|1[bB]|26|(?<=\\%))")
 _JSON_DEPTHS = range(4)
 #: What was percent-encoded lies below all of those.
 _PERCENT_DEPTHS = range(4, 6)

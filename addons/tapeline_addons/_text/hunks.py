@@ -6,16 +6,17 @@ import unicodedata
 from collections import Counter
 from operator import itemgetter
 
+from .._patterns import lazily
 from .._units import count
 from .alignment import differing_spans
 
 _CONTEXT, _SHORT_TEXT, _LONGEST_HUNK, _LONGEST_CHANGE = 40, 160, 240, 600
-_TOKEN = re.compile(r"\w+|.", re.DOTALL)
+_TOKEN = lazily(r"\w+|.", re.DOTALL)
 #: Base64, perhaps as a data URL. Nobody can read a change in it.
-_ENCODED = re.compile(r"(?:data:([\w/+.-]+)[^,]{0,100},)?[\w+/=-]{300,}", re.ASCII)
-_HARD_TO_SEE = re.compile(r"\A +| +(?=\Z|[\r\n])|(?<=\n) +| {2,}|[^ -~]")
+_ENCODED = lazily(r"(?:data:([\w/+.-]+)[^,]{0,100},)?[\w+/=-]{300,}", re.ASCII)
+_HARD_TO_SEE = lazily(r"\A +| +(?=\Z|[\r\n])|(?<=\n) +| {2,}|[^ -~]")
 #: Accents and selectors that join the letter before them, which then looks like another.
-_JOINED = re.compile("[\u0300-\u036f\ufe00-\ufe0f]")
+_JOINED = lazily("[\u0300-\u036f\ufe00-\ufe0f]")
 _SIGNS = {" ": "\u00b7", "\t": "\u2192", "\n": "\u21b5", "\r": "\\r"}
 
 

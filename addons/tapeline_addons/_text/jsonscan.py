@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 from tapeline_store._limits import MAX_DEPTH
 
+from .._patterns import lazily
 from .selectors import Path
 
-_TOKEN = re.compile(r'"((?:[^"\\]++|\\.?)*+)(?:"(\s*:)?|\Z)|[\[\]{},]|[^\s"\[\]{},:]++', re.DOTALL)
+_TOKEN = lazily(r'"((?:[^"\\]++|\\.?)*+)(?:"(\s*:)?|\Z)|[\[\]{},]|[^\s"\[\]{},:]++', re.DOTALL)
 
 
 class Scalar(NamedTuple):

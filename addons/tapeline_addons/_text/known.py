@@ -28,6 +28,7 @@ _MOST_IN_A_DFA = 5000
 _DECOYS = [bytes([quote]) * _SIGN for quote in QUOTES[-4:]]
 #: One sign by itself is found some 20 times as fast. So in a large text, a few are looked for one by one.
 _FEW, _LARGE_TEXT = 16, 2**17
+_MOST_WAITING, _SMALL_TEXT = 8, 2**14
 
 
 class Known(NamedTuple):
@@ -102,33 +103,46 @@ class KnownValues:
     def find(self, text: bytes, start: int, end: int) -> Iterator[tuple[int, int, Known]]:
         """In a flat text. They may overlap, and are in no order."""
         part = text[start:end]
-        for signs, machine, _ in self._ready(len(part)):
-            for number, _, sign_end in machine.find_matches_as_indexes(part, overlapping=True):
-                for known in self._by_sign.get(signs[number], ()) if number < len(signs) else ():
-                    first = start + sign_end - known.sign_end
-                    last = first + len(known.text)
-                    is_joined = text[first - 1 : first].isalnum() or text[last : last + 1].isalnum()
-                    if first >= 0 and plain_quotes(text[first:last]) == known.text:
-                        yield from [(first, last, known)] * (
-                            last - first >= _SHORTEST_ANYWHERE or not is_joined
-                        )
+        for sign, sign_end in self._signs_in(part):
+            for known in self._by_sign.get(sign, ()):
+                first = start + sign_end - known.sign_end
+                last = first + len(known.text)
+                is_joined = text[first - 1 : first].isalnum() or text[last : last + 1].isalnum()
+                if first >= 0 and plain_quotes(text[first:last]) == known.text:
+                    yield from [(first, last, known)] * (last - first >= _SHORTEST_ANYWHERE or not is_joined)
+
+    def _signs_in(self, text: bytes) -> Iterator[tuple[bytes, int]]:
+        """Each with the place where it ends."""
+        with self._lock:
+            # A server may set a new cookie with each answer. They are built in several at a time.
+            can_wait = len(self._new) <= _MOST_WAITING and len(text) <= _SMALL_TEXT
+            automata = self._automata if can_wait else self._ready(len(text))
+            waiting = [sign for sign in self._new if sign in text] if can_wait else []
+        for signs, machine, _ in automata:
+            for number, _, end in machine.find_matches_as_indexes(text, overlapping=True):
+                if number < len(signs):
+                    yield signs[number], end
+        for sign in waiting:
+            at = -1
+            while (at := text.find(sign, at + 1)) >= 0:
+                yield sign, at + len(sign)
 
     def _ready(self, text_size: int) -> list[_Automaton]:
-        with self._lock:
-            if text_size > _LARGE_TEXT and len(self._by_sign) <= _FEW:
-                self._singles = {
-                    sign: self._singles.get(sign) or _Automaton.of([sign], is_fast=False)
-                    for sign in self._by_sign
-                }
-                return list(self._singles.values())
-            cheap, kept = text_size // _BYTES_A_VALUE, list(self._automata)
-            can_merge = len(kept) > 1 and len(kept[-2].signs) <= cheap
-            is_slow = kept and not kept[-1].is_fast and len(kept[-1].signs) <= min(_MOST_IN_A_DFA, cheap)
-            if self._new or can_merge or is_slow:
-                signs, self._new = self._new, []
-                while kept and len(kept[-1].signs) <= max(_MERGE_RATIO * len(signs), cheap):
-                    signs = kept.pop().signs + signs
-                signs = [sign for sign in dict.fromkeys(signs) if sign in self._by_sign]
-                is_fast = len(signs) <= min(_MOST_IN_A_DFA, 4 * cheap)
-                self._automata = [*kept, _Automaton.of(signs, is_fast=is_fast)] if signs else kept
-            return self._automata
+        """The lock is held."""
+        if text_size > _LARGE_TEXT and len(self._by_sign) <= _FEW:
+            self._singles = {
+                sign: self._singles.get(sign) or _Automaton.of([sign], is_fast=False)
+                for sign in self._by_sign
+            }
+            return list(self._singles.values())
+        cheap, kept = text_size // _BYTES_A_VALUE, list(self._automata)
+        can_merge = len(kept) > 1 and len(kept[-2].signs) <= cheap
+        is_slow = kept and not kept[-1].is_fast and len(kept[-1].signs) <= min(_MOST_IN_A_DFA, cheap)
+        if self._new or can_merge or is_slow:
+            signs, self._new = self._new, []
+            while kept and len(kept[-1].signs) <= max(_MERGE_RATIO * len(signs), cheap):
+                signs = kept.pop().signs + signs
+            signs = [sign for sign in dict.fromkeys(signs) if sign in self._by_sign]
+            is_fast = len(signs) <= min(_MOST_IN_A_DFA, 4 * cheap)
+            self._automata = [*kept, _Automaton.of(signs, is_fast=is_fast)] if signs else kept
+        return self._automata

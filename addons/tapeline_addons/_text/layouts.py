@@ -10,6 +10,7 @@ from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
 
+from .._patterns import lazily
 from .._protocols import aws_frames, jsonrpc, sse, statements
 from . import multipart
 from .channels import LONGEST_VALUE
@@ -21,19 +22,19 @@ from .strings import is_json
 
 _SAMPLE = 512
 #: The end of an event where there is no CR, and found several times as fast.
-_BLANK_LINE = re.compile(rb"\n\n")
-_SSE_JSON = re.compile(rb'data: ?(?:\{\s*["}]|\[\s*[\[{"]|"(?:[^"\\\n]|\\.)*+"\s*\Z)')
-_SSE_DATA = re.compile(rb"(?:\A(?:\xef\xbb\xbf)?|[\r\n])data: ?([^\r\n]+)")
-_LINE_END = re.compile(rb"\n")
+_BLANK_LINE = lazily(rb"\n\n")
+_SSE_JSON = lazily(rb'data: ?(?:\{\s*["}]|\[\s*[\[{"]|"(?:[^"\\\n]|\\.)*+"\s*\Z)')
+_SSE_DATA = lazily(rb"(?:\A(?:\xef\xbb\xbf)?|[\r\n])data: ?([^\r\n]+)")
+_LINE_END = lazily(rb"\n")
 #: A whole object or array, or a short label and any JSON, as in Vercel's data streams.
-_JSON_LINE = re.compile(rb'(?:\xef\xbb\xbf|\x1e|\w{1,2}:(?=["{\[]))?(?:\{.*\}|\[.*\]|".*"|)\r?\n')
-_LABELLED_LINE = re.compile(rb'\w{1,2}:["{\[]|\x1e\{')
+_JSON_LINE = lazily(rb'(?:\xef\xbb\xbf|\x1e|\w{1,2}:(?=["{\[]))?(?:\{.*\}|\[.*\]|".*"|)\r?\n')
+_LABELLED_LINE = lazily(rb'\w{1,2}:["{\[]|\x1e\{')
 #: A whole object or array. Socket.IO puts a number before it.
-_JSON_MESSAGE = re.compile(rb'\s*+(?:\{\s*+".*\}|\d{0,8}\[\s*+[\[{"\d].*\])\s*+', re.DOTALL)
-_FORM = re.compile(rb"[\w.%\[\]-]+=[^\s&]*(&[^\s&]*)*")
-_WRAPPED = re.compile(rb'"bytes": ?"([A-Za-z0-9+/=]+)"')
-_NEXT_ANSWER = re.compile(rb',\s*(?=\{\s*"candidates")')
-_CONTROL = re.compile(r"[\x00-\x08\x0e-\x1a\udc80-\udcff]")
+_JSON_MESSAGE = lazily(rb'\s*+(?:\{\s*+".*\}|\d{0,8}\[\s*+[\[{"\d].*\])\s*+', re.DOTALL)
+_FORM = lazily(rb"[\w.%\[\]-]+=[^\s&]*(&[^\s&]*)*")
+_WRAPPED = lazily(rb'"bytes": ?"([A-Za-z0-9+/=]+)"')
+_NEXT_ANSWER = lazily(rb',\s*(?=\{\s*"candidates")')
+_CONTROL = lazily(r"[\x00-\x08\x0e-\x1a\udc80-\udcff]")
 
 
 class Unit(NamedTuple):

@@ -6,9 +6,9 @@ raw text.
 """
 
 import json
-import re
 from collections.abc import Iterable, Iterator
 
+from .._patterns import lazily
 from . import strings
 from .escapes import (
     QUOTES,
@@ -25,11 +25,11 @@ from .flat import Flat, views
 from .rules import QUOTE, Found, Hit, Rules, Scanner
 from .selectors import select
 
-_FORM_FIELD = re.compile(rb"([^&=]*)=?([^&]*)")
-_NUMBER = re.compile(r"-?\d+(\.\d+)?([eE][+-]?\d+)?")
-_AFTER_A_NAME = re.compile(rb"([%b])\s*:\s*\Z" % QUOTE)
-_BEFORE_A_STRING = re.compile(rb"[:,\[]\s*\Z")
-_AFTER_A_NUMBER = re.compile(rb"\s*(?:[,}]|\Z)")
+_FORM_FIELD = lazily(rb"([^&=]*)=?([^&]*)")
+_NUMBER = lazily(r"-?\d+(\.\d+)?([eE][+-]?\d+)?")
+_AFTER_A_NAME = lazily(rb"([%b])\s*:\s*\Z" % QUOTE)
+_BEFORE_A_STRING = lazily(rb"[:,\[]\s*\Z")
+_AFTER_A_NUMBER = lazily(rb"\s*(?:[,}]|\Z)")
 
 
 def search(

@@ -9,16 +9,17 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
+from .._patterns import lazily
 from .escapes import Escaper, Layer, decode, encode, escape_json, escape_percent, without_marks
 from .jsonscan import Scalar, scalars
 from .rules import Found, Hit, Rules
 from .selectors import Path, select
 
 _DEEPEST = 6
-_JSON_START = re.compile(rb'(?:\xef\xbb\xbf)?\s*(?:(?:\[\s*)*\{\s*["}]|(?:\[\s*)+["\d-])')
-_EVENT_DATA = re.compile(rb'(?:\A|\n)data: ?[{\["]')
-_OBJECT_START = re.compile(r'\{\s*"')
-_NUMBER = re.compile(rb"-?\d+(\.\d+)?([eE][+-]?\d+)?")
+_JSON_START = lazily(rb'(?:\xef\xbb\xbf)?\s*(?:(?:\[\s*)*\{\s*["}]|(?:\[\s*)+["\d-])')
+_EVENT_DATA = lazily(rb'(?:\A|\n)data: ?[{\["]')
+_OBJECT_START = lazily(r'\{\s*"')
+_NUMBER = lazily(rb"-?\d+(\.\d+)?([eE][+-]?\d+)?")
 _LONGEST_EMBEDDED = 2**16
 _MOST_FALSE_OPENINGS = 100
 _DECODER = json.JSONDecoder(strict=False)

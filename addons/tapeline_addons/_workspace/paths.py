@@ -1,9 +1,10 @@
 """Where a tape may ask for a folder to be mounted."""
 
 import posixpath
-import re
 
-_SYSTEM = re.compile(
+from .._patterns import lazily
+
+_SYSTEM = lazily(
     r"/(opt|var|run|home|srv|mnt|media|var/(lib|run))?"
     r"|/(bin|boot|dev|etc|lib\w*|proc|sbin|sys|usr(?!(/local)?/src/.))(/.*)?"
 )

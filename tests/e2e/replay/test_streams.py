@@ -316,3 +316,45 @@ def test_a_malformed_response_is_reported_without_its_bytes(tapeline, mock):
     said = tapeline.record(["curl", "-s", mock.url], code=None).stderr
     assert "did not speak valid HTTP" in said
     assert "MARK" not in said + tapeline("export", "last", "-o", "-").stdout
+
+
+@pytest.mark.parametrize("ends", [True, False])
+def test_chunks_that_come_in_one_read_keep_their_boundaries(tapeline, mock, ends):
+    chunks = [b"data: %d\n\n" % number * (1 + number % 3) for number in range(50)]
+
+    @mock
+    def _(_, reply):
+        reply.start()
+        reply.raw(b"".join(b"%x\r\n%b\r\n" % (len(one), one) for one in chunks) + b"0\r\n\r\n" * ends)
+        reply.close()
+
+    program = """
+        chunks = Client().open("/").chunks()
+        show([next(chunks) for _ in range(50)])
+    """
+    assert printed(tapeline.round_trip(program)) == [as_text(chunks)]
+
+
+def test_requests_may_be_pipelined_and_cut_anywhere(tapeline, mock):
+    mock.handler = lambda request, reply: reply.send(b"<%b>" % request.body)
+    program = """
+        import re
+        from itertools import pairwise
+        client = Client().open("/")
+        client.read()
+        head = b"POST / HTTP/1.1\\r\\nHost: localhost\\r\\nContent-Length: %d\\r\\n\\r\\n"
+        sock, pipelines = client.connection.sock, "PIPELINE" in os.environ
+        for cuts in [], [10], [57], [57, 58], [70]:
+            bodies = [b"%d:%b" % (sum(cuts), word) for word in (b"one", b"three", b"x" * 12)]
+            requests, heard = [head % len(body) + body for body in bodies], b""
+            for count, data in [(3, b"".join(requests))] if pipelines else enumerate(requests, 1):
+                for start, end in pairwise([0, *cuts, None]):
+                    sock.sendall(data[start:end])
+                    time.sleep(0.01)
+                while heard.count(b">") < count:
+                    heard += sock.recv(999)
+            show(re.findall(rb"<(.*?)>", heard) == bodies)
+    """
+    assert printed(tapeline.record(program).stdout) == [True] * 5
+    for env in ({}, {"PIPELINE": "1"}):
+        assert printed(tapeline.replay(program, env=env).stdout) == [True] * 5

@@ -10,6 +10,7 @@ from typing import Any
 
 from tapeline_store._events import Headers
 
+from ..._patterns import lazily
 from ..call import Call
 from ..statements import (
     SUBSCRIPTION,
@@ -31,14 +32,14 @@ from .session import Session
 
 __all__ = ["GSS_REQUEST", "SSL_REQUEST", "Postgres", "wants_channel_binding"]
 
-_STARTUP = re.compile(rb"\0\0..\0\x03\0.", re.DOTALL)
+_STARTUP = lazily(rb"\0\0..\0\x03\0.", re.DOTALL)
 #: These differ from one machine to the next, or are kept elsewhere.
 _NOT_COMPARED = ("user", "database", "application_name", "fallback_application_name", "client_encoding")
 _LOGGED_IN = backend.message(b"R", bytes(4))
 _SASL = (10).to_bytes(4)
 #: Each ends the reply to one message of the extended protocol. The first four say nothing else.
 _REPLIES = (b"1", b"2", b"3", b"n", b"T", b"C", b"s", b"I")
-_NOTIFY = re.compile(r"(?i)\A\s*notify\b|\bpg_notify\s*\(")
+_NOTIFY = lazily(r"(?i)\A\s*notify\b|\bpg_notify\s*\(")
 
 
 class Postgres(Dialogue[Request]):

@@ -1,16 +1,16 @@
 """The rows of a COPY, with each value under its column's name where the statement gives that."""
 
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
+from ..._patterns import lazily
 from ..statements import from_bytes, is_bytes, to_bytes
 from . import sql, values
 
 _START = b"PGCOPY\n\xff\r\n\0" + bytes(8)
 _NULL = b"\\N"
-_CSV = re.compile(r"(?i)\bcsv\b")
+_CSV = lazily(r"(?i)\bcsv\b")
 
 
 class Rows:

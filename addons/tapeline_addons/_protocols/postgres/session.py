@@ -7,19 +7,20 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+from ..._patterns import lazily
 from ..statements import Fields
 from . import sql
 
 #: These say how long to wait or how to plan. A pool's connections may well differ in them.
-_HARMLESS = re.compile(
+_HARMLESS = lazily(
     r".*timeout|application_name|jit.*|enable_.*|.*work_mem|client_min_messages|synchronous_commit|log_.*"
 )
-_SET = re.compile(
+_SET = lazily(
     r"(?is)set (?:session (?!authorization|characteristics))?(?!local |transaction |constraints )(.+)"
 )
-_NAMED = re.compile(r"(?is)(time zone|session \w+|[^ =]+(?: \. [^ =]+)*) (?:= |to )?(.*)")
-_SET_CONFIG = re.compile(r"(?is)\bset_config \( (\S+)(?: :: \w+)? , (.+?)(?: :: \w+)? , false \)")
-_ONLY_SETS = re.compile(r"(?is)select (?:pg_catalog \. )?set_config \((?!.* (?:from|select|;) ).*")
+_NAMED = lazily(r"(?is)(time zone|session \w+|[^ =]+(?: \. [^ =]+)*) (?:= |to )?(.*)")
+_SET_CONFIG = lazily(r"(?is)\bset_config \( (\S+)(?: :: \w+)? , (.+?)(?: :: \w+)? , false \)")
+_ONLY_SETS = lazily(r"(?is)select (?:pg_catalog \. )?set_config \((?!.* (?:from|select|;) ).*")
 _OTHER_NAMES = {"schema": "search_path", "names": "client_encoding"}
 #: RESET ALL leaves these.
 _KEPT = ("role", "sessionauthorization")

@@ -6,9 +6,10 @@ from functools import lru_cache
 from itertools import groupby
 from typing import NamedTuple
 
+from ..._patterns import lazily
 from ..statements import Upkeep, word_set
 
-_TOKEN = re.compile(
+_TOKEN = lazily(
     r"""(?P<space>\s+|--[^\n\r]*|/\*.*?(?:\*/|\Z))
     |(?P<string>[eE]'(?:[^'\\]++|''|\\.)*+'|'(?:[^']++|'')*+')
     |(?P<parameter>\$[0-9]{1,5})
@@ -22,11 +23,11 @@ _COMPARISONS = {"=", "<>", "!=", "<", ">", "<=", ">=", "like", "ilike", "to"}
 #: What stands in the text where a string was taken out.
 _TAKEN = "'?'"
 
-_BEGIN = re.compile(r"(begin|start transaction)\b[a-z ,]*")
+_BEGIN = lazily(r"(begin|start transaction)\b[a-z ,]*")
 _ENDS = {"commit": "COMMIT", "end": "COMMIT", "rollback": "ROLLBACK", "abort": "ROLLBACK"}
-_SETTING = re.compile(r"set (?!local |transaction |constraints )")
+_SETTING = lazily(r"set (?!local |transaction |constraints )")
 #: What drivers and pools send by themselves: pings, resets, and questions about the server and its types.
-_LOOK_UP = re.compile(
+_LOOK_UP = lazily(
     r"select 1|(show|reset|discard) .*|close all|unlisten \*|"
     r"select (pg_catalog \. )?(version|current_schema|pg_advisory_unlock_all) \( \)|"
     r"select (current_setting \( 'jit' \) as cur , )?set_config \( 'jit' , \S+ , false \)( as new)?|"
@@ -34,8 +35,8 @@ _LOOK_UP = re.compile(
     re.DOTALL,
 )
 
-_ABOUT_SETTINGS = re.compile(r"(?i)(?:\A|;|\*/|\n)\s*(?:set|reset|discard)\s|set_config")
-_COPY_LIST = re.compile(r"(?is)copy (?:\( select ([^()]*?) from |[^()]+ \( ([^()]*) \) (?:to|from) )")
+_ABOUT_SETTINGS = lazily(r"(?i)(?:\A|;|\*/|\n)\s*(?:set|reset|discard)\s|set_config")
+_COPY_LIST = lazily(r"(?is)copy (?:\( select ([^()]*?) from |[^()]+ \( ([^()]*) \) (?:to|from) )")
 
 _READS = word_set("select show values table with fetch move close begin start commit end rollback abort")
 _READS |= word_set("savepoint release deallocate listen unlisten declare explain set reset discard")

@@ -10,7 +10,7 @@ from tapeline_store._limits import MAX_BODY
 
 _LENGTH = re.compile(rb"(?i)\r\ncontent-length: ([1-9][0-9]{0,9})\r\n")
 #: With any of these, more must be done than to read so many bytes.
-_SPECIAL = (b"transfer-encoding", b"expect", b"upgrade")
+_SPECIAL = {b"transfer-encoding", b"expect", b"upgrade"}
 _MOST_KEPT, _LONGEST = 256, 2**13
 
 
@@ -55,7 +55,8 @@ class KnownHeads:
         if not request.target.startswith(b"/") or request.method == b"CONNECT":
             return None
         names = [name for name, _ in request.headers]
-        if head.lower().count(b"\ncontent-length") != 1 or any(name in names for name in _SPECIAL):
+        is_folded = b"\n " in head or b"\n\t" in head
+        if is_folded or head.lower().count(b"\ncontent-length") != 1 or _SPECIAL.intersection(names):
             return None
         if len(self._parsed) >= _MOST_KEPT:
             self._parsed.clear()
