@@ -65,15 +65,16 @@ def unmet(
     if not (expect or forbid):
         return []
     calls = explain(run, settings.agents, known)
-    deeds, found = list(_deeds(run, calls)), []
+    deeds, alternatives, found = list(_deeds(run, calls)), list(_alternatives(calls)), []
     masker = Masker(as_masked(settings.mask, masked_counts(run)), bytes(32))
     for rule, is_wanted in (*((one, True) for one in expect), *((one, False) for one in forbid)):
         agent = _present(rule.agent, calls)
         named = [call for call in calls if _is_by(agent, call)]
         # A template may go unrecognised for some values. A ban must hold for those calls too.
         kin = set() if is_wanted else set(map(_trade, named)) - {None}
+        seen = deeds if is_wanted else deeds + alternatives
         own = [
-            one for one in deeds if _is_by(agent, one.by) or (_is_unnamed(one.by) and _trade(one.by) in kin)
+            one for one in seen if _is_by(agent, one.by) or (_is_unnamed(one.by) and _trade(one.by) in kin)
         ]
         hits = [one for one in own if _meets(one, rule, whole_words=is_wanted)]
         if rule.agent and not named:
@@ -107,6 +108,15 @@ def _deeds(run: Run, calls: Sequence[Explained]) -> Iterator[_Deed]:
             asked[call_key(one.tool)] -= 1
         elif one.tool:
             yield _Deed(call, one.tool, list(_texts(one.tool.arguments)))
+
+
+def _alternatives(calls: Sequence[Explained]) -> Iterator[_Deed]:
+    """Of several answers to one request the program may have taken any, so a ban holds for all."""
+    for call in calls:
+        for answer in call.reading.alternatives if call.reading else ():
+            yield from (_Deed(call, tool, list(_texts(tool.arguments))) for tool in answer.calls)
+            if answer.text:
+                yield _Deed(call, None, _spellings(answer.text))
 
 
 def _spellings(text: str) -> list[str]:

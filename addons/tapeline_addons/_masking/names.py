@@ -145,6 +145,7 @@ class Names:
 
     def is_field(self, name: str, value: str, around: str) -> bool:
         """In a form. `around` is the text of the others."""
+        name = name[-256:]  # curl labels any file a form, and all of it may then be one name
         if _bare(name) in _OAUTH_ONLY and "grant_type" in around and not self.is_kept(name):
             return bool(_OAUTH_GRANT.search(around)) or looks_random(value)
         return self.is_secret(name, value, self.strength(name))

@@ -75,7 +75,10 @@ def read(traffic: Traffic) -> Reading | None:
     candidates = [one for event in events for one in event.get("candidates") or ()]
     # A stream sends the first candidate in many pieces. Any others are alternatives to it.
     pieces = [one for one in candidates if not one.get("index")]
-    others = [one for one in candidates if one.get("index")]
+    others = [
+        [block for one in candidates if one.get("index") == index for block in _blocks(one.get("content"))]
+        for index in sorted({one["index"] for one in candidates if one.get("index")})
+    ]
     answer = _joined([block for piece in pieces for block in _blocks(piece.get("content"))])
     system = _blocks(request.get("systemInstruction"))
     system_parts = _parts(system)
@@ -98,8 +101,9 @@ def read(traffic: Traffic) -> Reading | None:
         text=_text(answer),
         calls=(*_lookups(pieces, answer), *_calls(answer)),
         parts=(*_parts(answer), *failures(_results(answer)), *_remarks(pieces, others)),
-        stop=_stop(events, _reason(pieces)),
-        error=error_in(events),
+        alternatives=tuple(Turn("assistant", _text(blocks), _calls(blocks)) for blocks in others),
+        stop=_stop(events, reason := _reason(pieces)),
+        error=error_in(events) or reason * reason.startswith("MALFORMED_"),
         usage=usage_of(latest(events, "usageMetadata"), "{}TokenCount", _COUNTS),
         response_id=latest(events, "responseId") or "",
     )
@@ -218,7 +222,7 @@ def _lookups(pieces: list[Any], answer: list[Block]) -> Iterator[ToolCall]:
         yield ToolCall("url_context", {"urls": [page.get("retrievedUrl") for page in pages]})
 
 
-def _remarks(pieces: list[Any], others: list[Any]) -> Iterator[Part]:
+def _remarks(pieces: list[Any], others: list[list[Block]]) -> Iterator[Part]:
     """What comes beside the answer: its sources, an unusual reason for its end, and other candidates."""
     for name in ("groundingMetadata", "citationMetadata"):
         if sources := latest(pieces, name):
@@ -226,8 +230,7 @@ def _remarks(pieces: list[Any], others: list[Any]) -> Iterator[Part]:
     reason = _reason(pieces)
     if reason not in ("STOP", *_CUT_OFF) and not _REFUSED.fullmatch(reason):
         yield part("opaque", reason, reason, type="finishReason")
-    for index in sorted({other["index"] for other in others}):
-        blocks = [block for one in others if one["index"] == index for block in _blocks(one.get("content"))]
+    for blocks in others:
         yield part("opaque", blocks, _text(blocks), type="candidate")
 
 

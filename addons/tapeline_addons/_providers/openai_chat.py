@@ -82,7 +82,7 @@ def read(traffic: Traffic) -> Reading | None:
     # A stream ends by giving its reason, or on some servers only its usage.
     is_cut = any("delta" in event for event in first) and not (finish or events[-1].get("usage"))
     # With `n` above 1, the first choice is taken as the decision.
-    others = [part("opaque", _message_of(one), type="choice") for _, one in sorted(choices.items())]
+    others = [_message_of(one) for _, one in sorted(choices.items())]
     system, turns = context_of(map(turn_of, request["messages"]))
     tools = (*(request.get("tools") or ()), *(request.get("functions") or ()))
     model = model_of(traffic)
@@ -98,7 +98,8 @@ def read(traffic: Traffic) -> Reading | None:
         turns=turns,
         text=answer.text,
         calls=answer.calls,
-        parts=(*answer.parts, *others),
+        parts=(*answer.parts, *(part("opaque", one, type="choice") for one in others)),
+        alternatives=tuple(map(turn_of, others)),
         stop="refusal" if message.get("refusal") else "cut_off" if is_cut else _STOPS.get(finish, ""),
         error=error or next(filter(None, map(error_of, first)), finish if finish in _FAILED_FINISHES else ""),
         usage=_usage(latest(events, "usage") or (latest(events, "x_groq") or {}).get("usage")),

@@ -121,6 +121,8 @@ class Reading(msgspec.Struct, frozen=True, kw_only=True):
     text: str = ""
     calls: tuple[ToolCall, ...] = ()
     parts: tuple[Part, ...] = ()
+    #: The other answers, where several were asked for. Each is also among the `parts`.
+    alternatives: tuple[Turn, ...] = ()
     #: The model or a filter declined, or the answer is unfinished, as when the token limit ended it.
     stop: Literal["", "refusal", "cut_off"] = ""
     #: The call failed whatever its status, as with an error inside a stream. It is the provider's message.

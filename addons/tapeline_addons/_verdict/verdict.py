@@ -120,8 +120,16 @@ class Verdict:
         self._refused(miss, True)
 
     def report(
-        self, exit_code: int, order: Order, own_ports: set[int], *, sealed: bool, allowed_ports: Sequence[int]
+        self,
+        exit_code: int,
+        order: Order,
+        own_ports: set[int],
+        *,
+        sealed: bool,
+        allowed_ports: Sequence[int],
+        is_changed: bool = False,
     ) -> Report:
+        """`is_changed`: the program was meant to go another way, as in a fork."""
         info = self._matcher.run.info
         divergences = self._divergences + [
             miss for port, miss in self._knocks.items() if port not in own_ports
@@ -153,9 +161,13 @@ class Verdict:
             self.note(f"the run is marked {info.state}, so it may not hold all that the program did")
         if self._matcher.run.is_service and not self._matcher.replies.steps:
             self.note("the run is a service's, but no caller's request was sent and no reply was compared")
-        if info.extract_of and any(
-            one.kind == "stalled" or (one.kind != "exited" and not (one.is_reply or one.rule or one.hint))
-            for one in divergences[:1]
+        if (
+            info.extract_of
+            and not is_changed
+            and any(
+                one.kind == "stalled" or (one.kind != "exited" and not (one.is_reply or one.rule or one.hint))
+                for one in divergences[:1]
+            )
         ):
             self.note(
                 "if the program is unchanged and makes up no id here, this extract may lack a step that "

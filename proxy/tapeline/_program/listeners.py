@@ -68,7 +68,7 @@ class OwnServers:
             with suppress(psutil.Error):
                 for one in psutil.Process(pid).net_connections("tcp"):
                     if one.raddr or one.status == "LISTEN":
-                        yield _Socket(_unmapped(*one.laddr), _unmapped(*one.raddr) if one.raddr else None)
+                        yield _Socket(unmapped(*one.laddr), unmapped(*one.raddr) if one.raddr else None)
 
 
 def _in_namespace(pid: int) -> Iterator[_Socket]:
@@ -84,10 +84,10 @@ def _in_namespace(pid: int) -> Iterator[_Socket]:
 def _decode(text: str) -> tuple[str, int]:
     words, _, port = text.partition(":")
     packed = b"".join(struct.pack("I", int(words[at : at + 8], 16)) for at in range(0, len(words), 8))
-    return _unmapped(packed, int(port, 16))
+    return unmapped(packed, int(port, 16))
 
 
-def _unmapped(host: str | bytes, port: int) -> tuple[str, int]:
+def unmapped(host: str | bytes, port: int) -> tuple[str, int]:
     """Java speaks IPv4 through IPv6 sockets, on which 127.0.0.1 is ::ffff:127.0.0.1."""
     address = ipaddress.ip_address(host)
     return str(getattr(address, "ipv4_mapped", None) or address), port

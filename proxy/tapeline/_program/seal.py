@@ -27,6 +27,7 @@ from .._network.sockets import LOOPBACK
 from .clock import CALLS, ShiftedClock
 from .destinations import Destination
 from .isolation import RESOLVER, is_sendto, system_call
+from .listeners import unmapped
 from .stage import Stage
 from .unix_sockets import UnixSockets
 
@@ -163,11 +164,10 @@ class Seal:
         return None if only_sends else self._connect(thread, descriptor, family, address)
 
     def _connect(self, thread: int, descriptor: int, family: int, address: bytes) -> int | None:
-        port = int.from_bytes(address[2:4])
         if family not in (socket.AF_INET, socket.AF_INET6):
             return None
-        ip = ipaddress.ip_address(address[4:8] if family == socket.AF_INET else address[8:24])
-        host = str(getattr(ip, "ipv4_mapped", None) or ip)
+        packed = address[4:8] if family == socket.AF_INET else address[8:24]
+        host, port = unmapped(packed, int.from_bytes(address[2:4]))
         if (host, port) == (LOOPBACK, self._stage.port):
             return None
         with _borrow(thread, descriptor) as theirs:

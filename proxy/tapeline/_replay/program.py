@@ -195,7 +195,12 @@ class ReplayedProgram:
             session.verdict.compare_workspace(changes)
         ports = stage.servers.ports
         report = session.verdict.report(
-            exit_code, plan.order, ports, sealed=stage.sealed, allowed_ports=seal.allow_ports
+            exit_code,
+            plan.order,
+            ports,
+            sealed=stage.sealed,
+            allowed_ports=seal.allow_ports,
+            is_changed=self._expects_divergence,
         )
         return Outcome(
             report,

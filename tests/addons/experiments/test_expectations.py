@@ -121,3 +121,22 @@ def test_a_ban_holds_for_calls_of_the_same_role_whose_template_went_unrecognised
     )
     settings = Settings(agents={"kind": "Be kind."})
     assert unmet(run, settings, (), [Expectation(agent="kind", tool="refund")])
+
+
+@pytest.mark.parametrize("api", ["openai", "gemini"])
+def test_a_ban_holds_for_every_choice_and_an_expectation_for_the_first(api):
+    if api == "openai":
+        request, said = (
+            ask("You are the billing agent.", "Refund me."),
+            [{"content": "No."}, {"content": "Approved."}, REFUND],
+        )
+        answer = {"choices": [{"index": index, "message": one} for index, one in enumerate(said)]}
+    else:
+        url = "https://generativelanguage.googleapis.com/v1beta/models/g:generateContent"
+        request = call({"contents": [{"parts": [{"text": "Refund me."}]}]}, url)
+        said = [{"text": "No."}, {"text": "Approved."}, {"functionCall": {"name": "refund", "args": {}}}]
+        answer = {"candidates": [{"index": n, "content": {"parts": [one]}} for n, one in enumerate(said)]}
+    run, rules = Builder().step(request, answer).run(), [{"text": "approved"}, {"tool": "refund"}]
+    assert ["and the case forbids" in one for one in messages(run, forbid=rules)] == [True, True]
+    assert len(messages(run, expect=rules)) == 2
+    assert messages(run, expect=[{"text": "no"}], forbid=[{"text": "denied"}]) == []

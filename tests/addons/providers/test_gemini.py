@@ -298,3 +298,8 @@ def test_an_interaction_is_read_whole_or_streamed():
 )
 def test_a_failed_interaction(event):
     assert read(interact(event)).error == "busy"
+
+
+def test_an_answer_that_the_model_botched_is_a_failure():
+    assert read(generate(chunk(finishReason="MALFORMED_FUNCTION_CALL"))).error == "MALFORMED_FUNCTION_CALL"
+    assert read(generate(chunk(finishReason="OTHER"))).error == ""

@@ -62,6 +62,18 @@ def test_a_server_that_is_not_trusted_is_sent_nothing(servers, tapeline, forward
     assert "its certificate was not accepted" in done.stderr
 
 
+@pytest.mark.parametrize("setting", ['roots = ["mock-ca.pem"]', 'unverified = ["localhost"]'])
+def test_the_tls_settings_hold_for_a_database(servers, tapeline, forwards, setting):
+    forwards[1] += "?sslmode=verify-full"
+    tapeline.settings(f"[tls]\n{setting}")
+    program = tapeline.script("""
+        import psycopg
+        secure = "select ssl from pg_stat_ssl where pid = pg_backend_pid()"
+        show(psycopg.connect(os.environ["PG"]).execute(secure).fetchone())
+    """)
+    assert printed(tapeline.record(program, *forwards, env={"SSL_CERT_FILE": ""}).stdout) == [[True]]
+
+
 @pytest.mark.parametrize(
     "flag",
     [

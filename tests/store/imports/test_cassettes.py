@@ -40,6 +40,11 @@ def test_vcrpys_uploads(tmp_path):
     ]
 
 
+def test_a_body_that_was_edited_into_a_number_is_refused(tmp_path):
+    with pytest.raises(FormatError, match="a body is a bare number"):
+        imported(tmp_path, yaml.safe_dump({"interactions": [interaction(answer=1.10)]}))
+
+
 def test_a_tag_is_read_as_data_and_runs_nothing(tmp_path):
     text = f"""
     interactions:

@@ -126,7 +126,10 @@ class Routing:
         elif flow.error and flow.client_conn.connected and not was_sent(flow):
             parent = flow.metadata.get(_PARENT)
             if parent and EXPLAINED not in flow.metadata:
-                self._warn(f"cannot go through the proxy {parent.host}:{parent.port}: {flow.error.msg}")
+                self._warn(
+                    f"cannot go through the proxy {parent.host}:{parent.port}: {flow.error.msg.rstrip('.')}. "
+                    "It is the one in your HTTPS_PROXY, HTTP_PROXY or ALL_PROXY. NO_PROXY goes around it."
+                )
         elif is_waiting and is_large and EXPLAINED not in flow.metadata:
             self._warn(
                 f"{flow.request.host} hung up on a large upload, and no answer came. "
