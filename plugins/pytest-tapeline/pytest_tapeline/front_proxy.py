@@ -9,6 +9,7 @@ import base64
 import socket
 import ssl
 import struct
+import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
@@ -148,9 +149,15 @@ class _Connection:
                 self._far.sendall(b"".join([b"%b %b %b\r\n" % (method, path, version), *kept]))
             self._answers = self._answers or _start(self._carry_answers, self._far)
             if is_tunnel or is_for_tapeline or _header(head, b"upgrade"):
-                return _copy(incoming, self._far)
+                return _copy(incoming, self._far, on_read=self._acknowledge)
+            self._acknowledge()
             _copy_body(head, incoming, self._far)
         return None
+
+    def _acknowledge(self) -> None:
+        """Through a proxy, urllib3 holds a body back until its head is acknowledged, which Linux puts off."""
+        if sys.platform == "linux":
+            self._client.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
 
     def _connect(self, server: Address, proxy: SplitResult | None) -> None:
         self._leave_server()
@@ -222,8 +229,11 @@ def _copy_body(head: list[bytes], incoming: BinaryIO, far: socket.socket) -> Non
         _copy(incoming, far, size + len(b"\r\n"))
 
 
-def _copy(incoming: BinaryIO, far: socket.socket, size: int = 2**63) -> None:
+def _copy(
+    incoming: BinaryIO, far: socket.socket, size: int = 2**63, on_read: Callable[[], object] = int
+) -> None:
     while size > 0 and (data := incoming.read1(min(size, _READ_SIZE))):  # type: ignore[attr-defined]
+        on_read()
         far.sendall(data)
         size -= len(data)
 

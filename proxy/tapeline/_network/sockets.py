@@ -7,6 +7,7 @@ import re
 import resource
 import socket
 import struct
+import sys
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -117,6 +118,16 @@ def reset(transport: asyncio.WriteTransport) -> None:
         linger = struct.pack("ii", 1, 0)
         transport.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, linger)
     transport.abort()
+
+
+def acknowledge(transport: asyncio.BaseTransport) -> None:
+    """Acknowledges at once what has come, which Linux would put off for 40 ms.
+
+    Through a proxy, urllib3 holds a request's body back until its head has been acknowledged.
+    """
+    if sys.platform == "linux":
+        with suppress(OSError):
+            transport.get_extra_info("socket").setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
 
 
 async def readable(descriptor: int) -> None:

@@ -26,6 +26,12 @@ class Destination(NamedTuple):
     process: Callable[[], str] = str
     #: Set if the address alone says that this is a database or a bus.
     server: Server | None = None
+    #: For a loopback address: the names that lead to it.
+    aliases: tuple[str, ...] = ()
+
+    def host_for(self, claimed: str) -> str:
+        """The name in a Host header or in TLS, if it leads here. Any other might lead to another server."""
+        return claimed.lower() if claimed.lower() in self.aliases else self.host
 
     @classmethod
     def of(cls, server: Server, process: Callable[[], str] = str) -> "Destination":

@@ -105,6 +105,8 @@ class Seal:
 
     def _address(self, name: str) -> str | None:
         if name == socket.gethostname().lower() or name.endswith(".localhost"):
+            if name not in (known := self._names.setdefault(LOOPBACK, [])):
+                known.append(name)
             return LOOPBACK
         if name not in self._addresses and self._policy.resolves(name):
             self._addresses[name] = str(_FIRST_ADDRESS + len(self._addresses))
@@ -178,7 +180,9 @@ class Seal:
             if is_loopback(host) and port in self._stage.forwards:
                 destination = Destination.of(self._stage.forwards[port], process)
             elif name := self._policy.accepts(list(dict.fromkeys(names)), port):
-                destination = Destination(name, port, process)
+                destination = Destination(
+                    name, port, process, aliases=tuple(names) if is_loopback(host) else ()
+                )
             else:
                 return errno.ECONNREFUSED
             error = theirs.connect_ex(

@@ -156,10 +156,9 @@ class RecordingProxy:
                 return direct.bridge(lambda ours: self.adopt(ours, Destination.of(found, process)))
 
             addons = self._steps, self._routing.handing_over(hand_over), self._addon
-            address = destination[:2] if destination else None
-            preflight = Preflight(self._preflights, client.number, is_caught=bool(destination))
+            preflight = Preflight(self._preflights, client.number, destination)
             shared = self._engine.shared
-            await ClientConnection(client, shared, addons, address, first, preflight).handle_client()
+            await ClientConnection(client, shared, addons, destination, first, preflight).handle_client()
 
     async def _caught(self, destination: Destination, client: Client) -> tuple[bytes, Server | None]:
         """The client's first bytes, and its server if they are a database's."""

@@ -3,8 +3,6 @@
 import socket
 import ssl
 import subprocess
-import threading
-from contextlib import suppress
 from datetime import UTC, datetime
 
 import pytest
@@ -14,6 +12,7 @@ from support import mock as mocks
 from support.command import printed
 from support.odd_server import OddServer, tls_context
 from support.server import Server
+from support.tools import tool
 
 PYTHON = """
 import httpx, requests, subprocess
@@ -26,7 +25,7 @@ def run(*command, **variables):
     done = subprocess.run(command, capture_output=True, text=True, env={**os.environ, **variables})
     return done.stdout.strip() if done.returncode == 0 else "certificate"
 url = os.environ["SERVER"] + "/plain"
-node = "node", "-e", "fetch(process.argv[1]).then(one => one.text()).then(console.log)", url
+node = os.environ["NODE"], "-e", "fetch(process.argv[1]).then(one => one.text()).then(console.log)", url
 """
 #: Each client that verifies, and the same when it does not.
 CLIENTS = {
@@ -55,6 +54,16 @@ FAULTS = {
 
 def program(tapeline, *calls):
     return tapeline.script(PYTHON + "".join(f"attempt(lambda: {call})\n" for call in calls))
+
+
+@pytest.fixture(autouse=True)
+def patient(tapeline):
+    """A server's handshake is waited for, however slow this machine is."""
+    tapeline.env |= {"NODE": str(tool("node")), "WAIT": "60"} | tapeline.patched("""
+        import os
+        from tapeline._record.mitm import preflight
+        preflight._LONGEST_WAIT = int(os.environ["WAIT"])
+    """)
 
 
 @pytest.mark.parametrize("fault", FAULTS)
@@ -113,46 +122,84 @@ def test_a_session_from_a_trusted_server_cannot_be_resumed_past_the_certificate(
     assert (printed(done.stdout), bad.heads) == ([False, True, "refused"], [])
 
 
+@pytest.mark.parametrize("version", [ssl.TLSVersion.TLSv1_2, ssl.TLSVersion.TLSv1_3])
 @pytest.mark.parametrize("authority", [mocks.AUTHORITY, trustme.CA()], ids=["trusted", "untrusted"])
-def test_a_server_is_dialled_only_as_often_as_its_client_dials(tapeline, authority):
-    with OddServer(tls=tls_context(authority=authority)) as server:
-        accepted = []
+def test_a_server_is_dialled_only_as_often_as_its_client_dials(tapeline, authority, version):
+    """With no session tickets, the server says nothing between its handshake and its answer."""
+    context, accepted = tls_context(authority=authority), []
+    context.maximum_version, context.num_tickets = version, 0
+    with OddServer(tls=context) as server:
         server.verify_request = lambda *_: accepted.append(1) or True
-        # However slow this machine is, the early connection is to be waited for and kept.
-        patient = tapeline.patched("""
-            from tapeline._record.mitm import preflight
-            preflight._LONGEST_WAIT = preflight._LONGEST_IDLE = 60
-        """)
         command = program(tapeline, *[CLIENTS["requests"][1]] * 2)
-        done = tapeline.record(command, env={"SERVER": server.url, **patient})
+        done = tapeline.record(command, env={"SERVER": server.url})
     assert (printed(done.stdout), len(accepted)) == (["hello", "hello"], 2)
 
 
-def test_a_server_that_is_slow_to_shake_hands_gets_nothing_from_a_client_that_verifies(tapeline):
-    context, heard, asked = tls_context(authority=trustme.CA()), [], threading.Event()
-
-    def converse(plain):
-        asked.wait()
-        with suppress(OSError), context.wrap_socket(plain, server_side=True) as secure:
-            heard.extend(secure.recv(999))
-
-    def serve(listener):
-        """The first handshake is held until the request's own connection comes."""
-        threads = [threading.Thread(target=converse, args=[listener.accept()[0]]) for _ in range(2)]
-        asked.set()
-        for thread in threads:
-            thread.start()
-        for thread in threads:
-            thread.join()
-
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        (thread := threading.Thread(target=serve, args=[listener], daemon=True)).start()
-        env = {"SERVER": f"https://localhost:{listener.getsockname()[1]}"}
-        command = program(tapeline, CLIENTS["requests"][0])
-        done = tapeline.record(command, env=env)
-        thread.join()
-    assert (heard, "was not accepted" in done.stderr) == ([], True)
+@pytest.mark.parametrize("is_trusted", [True, False])
+def test_a_handshake_that_outlasts_the_wait_is_used_only_if_it_is_trusted(tapeline, is_trusted):
+    context, accepted = tls_context(authority=mocks.AUTHORITY if is_trusted else trustme.CA()), []
+    command = program(tapeline, CLIENTS["requests"][0])
+    with OddServer(tls=context) as server:
+        server.verify_request = lambda *_: accepted.append(1) or True
+        env = {"SERVER": server.url}
+        done = tapeline.record(command, env=env | {"WAIT": "0"})
+    assert (len(server.heads), "was not accepted" in done.stderr) == (is_trusted, not is_trusted)
+    assert len(accepted) == 1 or not is_trusted
     assert tapeline.replay(command, env=env).stdout == done.stdout
+
+
+def test_an_early_connection_that_its_server_has_closed_is_not_used(tapeline):
+    context, closed = tls_context(), tapeline.folder / "closed"
+
+    def close_the_first(plain, _):
+        if is_first := not closed.exists():
+            with context.wrap_socket(plain.dup(), server_side=True) as secure:
+                secure.shutdown(socket.SHUT_RDWR)
+            closed.touch()
+        return not is_first
+
+    with OddServer(tls=context) as server:
+        server.verify_request = close_the_first
+        done = tapeline.record(f"""
+            (client := Client("{server.url}")).connection.connect()
+            while not os.path.exists("closed"):
+                time.sleep(0.01)
+            show(client.open("/plain").read())
+        """)
+    assert printed(done.stdout) == ["hello"]
+
+
+def test_a_server_that_speaks_only_http2_is_reached_by_a_client_that_offers_both(tapeline, sealable):
+    mocks.AUTHORITY.issue_cert("localhost").private_key_and_cert_chain_pem.write_to_path(
+        pem := tapeline.folder / "server.pem"
+    )
+    source = """
+        const pem = require("fs").readFileSync(process.argv[1]);
+        const answer = (_, reply) => reply.end("hi");
+        const server = require("http2").createSecureServer({key: pem, cert: pem}, answer);
+        server.listen(0, "127.0.0.1", () => console.log(server.address().port));
+    """
+    with subprocess.Popen([tool("node"), "-e", source, pem], stdout=subprocess.PIPE, text=True) as server:
+        try:
+            env = {"SERVER": f"https://localhost:{int(server.stdout.readline())}"}
+            command = program(tapeline, "httpx.Client(http2=True).get(url).text", CLIENTS["no proxy"][0])
+            done = tapeline.record(command, "--transparent", env=env)
+        finally:
+            server.terminate()
+    assert printed(done.stdout) == printed(tapeline.replay(command, env=env).stdout) == ["hi", "hi"]
+
+
+def test_a_name_that_is_only_claimed_does_not_send_a_call_elsewhere(tapeline, mock, sealable):
+    with OddServer(tls=tls_context("app.test")) as secure, OddServer() as plain:
+        resolve = f"'--resolve', 'app.test:{secure.port}:127.0.0.1', 'https://app.test:{secure.port}/plain'"
+        header = f"'-H', 'Host: ' + os.environ['SERVER'], 'http://127.0.0.1:{plain.port}/plain'"
+        command = program(
+            tapeline, *(f"run('curl', '-s', '--noproxy', '*', {one})" for one in (resolve, header))
+        )
+        done = tapeline.record(command, "--transparent", env={"SERVER": "app.test"})
+    assert (printed(done.stdout), mock.connections) == (["hello", "hello"], 0)
+    assert tapeline.replay(command, env={"SERVER": "app.test"}).stdout == done.stdout
+    assert tapeline.replay(command, env={"SERVER": "other.test"}, code=None).report["verdict"] == "diverged"
 
 
 def test_it_holds_through_a_parent_proxy_and_in_a_served_replay(tapeline, mock):
@@ -164,3 +211,7 @@ def test_it_holds_through_a_parent_proxy_and_in_a_served_replay(tapeline, mock):
     with Server(tapeline, "replay", "last") as player:
         variables = player.variables() | {"SERVER": env["SERVER"]}
         assert subprocess.check_output(command, cwd=tapeline.folder, env=variables, text=True) == done.stdout
+    assert "CONNECT https://a.example.test/ [certificate refused]" in tapeline("show", "last").stdout
+    tapeline("export", "last", "-o", "run.har")
+    tapeline("import", "run.har")
+    assert tapeline.replay(command, env=env).stdout == done.stdout

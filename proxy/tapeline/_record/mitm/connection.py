@@ -18,13 +18,14 @@ from mitmproxy.proxy import commands, events, layer, layers
 from mitmproxy.proxy.mode_specs import ProxyMode
 from mitmproxy.proxy.server import ConnectionIO, LiveConnectionHandler
 
-from ..._network.sockets import BACKLOG, Client, reset
+from ..._network.sockets import BACKLOG, Client, acknowledge, reset
+from ..._program.destinations import Destination
 from ..._program.settling.turns import Turns
 from .addon import CONNECTION, EXCHANGE, INBOUND, RECORDER, WAS_RESET
 from .last_bytes import LastBytes
 from .patches import OURS, ends_by_closing
 from .preflight import Preflight
-from .routing import Forwarding, name_by_host_header
+from .routing import Forwarding
 from .tls import Tls
 from .tls_to_server import TlsToServer
 
@@ -54,21 +55,21 @@ class ClientConnection(LiveConnectionHandler):
         client: Client,
         shared: Shared,
         addons: Sequence[object],
-        destination: tuple[str, int] | None,
+        destination: Destination | None,
         first: bytes,
         preflight: Preflight | None = None,
     ) -> None:
         """`destination` is where a caught connection was going. `first` is what has been read already."""
         super().__init__(client.reader, client.writer, shared.options, _MODE)
         if destination:
-            self.layer.context.server.address = destination
+            self.layer.context.server.address = destination.host, destination.port
         else:
             self.layer = layers.modes.HttpProxy(self.layer.context)
         self.layer = cast("layer.Layer", _Joining(self.layer))
         # mitmproxy allows each client five, so a sixth HTTP/2 stream to an HTTP/1 server would wait.
         self.max_conns = defaultdict(lambda: asyncio.Semaphore(BACKLOG))
         self.transport = client.writer.transport
-        self._caught = destination is not None
+        self._destination = destination
         self._first = first
         self._shared = shared
         self._number = client.number
@@ -86,8 +87,10 @@ class ClientConnection(LiveConnectionHandler):
                 return
             self._flow, self._asked_at = data, self._shared.turns.count
             data.metadata[CONNECTION] = self._number
-            if self._caught and INBOUND not in data.metadata:
-                name_by_host_header(data)
+            if self._destination and self._destination.aliases:
+                data.request.data.host = self._destination.host_for(
+                    self.client.sni or data.request.pretty_host
+                )
         elif hook.name == "before_upload":
             await asyncio.sleep(_TIME_TO_REFUSE)
         elif hook.name == "server_connect_error" and self.client.connected:
@@ -112,12 +115,19 @@ class ClientConnection(LiveConnectionHandler):
 
     async def open_connection(self, command: commands.OpenConnection) -> None:
         server = command.connection
-        if not (streams := self._preflight and self._preflight.take(server)):
+        try:
+            streams = self._preflight and await self._preflight.take(server)
+        except asyncio.CancelledError:
+            await self.server_event(events.OpenConnectionCompleted(command, "connection cancelled"))
+            raise
+        if not streams:
             await super().open_connection(command)
             return
         server.state = ConnectionState.OPEN
         self.transports[server] = ConnectionIO(asyncio.current_task(), *streams)
         await self.server_event(events.OpenConnectionCompleted(command, None))
+        # mitmproxy sees that a handshake is done only when bytes come, and the server may have sent its last.
+        await self.server_event(events.DataReceived(server, b""))
         await self.handle_connection(server)
 
     async def handle_connection(self, connection: Connection) -> None:
@@ -151,7 +161,9 @@ class ClientConnection(LiveConnectionHandler):
 
     async def _read_client(self, reader: asyncio.StreamReader, size: int) -> bytes:
         first, self._first = self._first, b""
-        return first or await reader.read(size)
+        data = first or await reader.read(size)
+        acknowledge(self.transport)
+        return data
 
     async def _read(self, last: LastBytes, reader: asyncio.StreamReader, size: int) -> bytes:
         if self._flow and (recorder := self._flow.metadata.get(RECORDER)):

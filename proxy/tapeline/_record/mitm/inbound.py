@@ -11,6 +11,7 @@ from mitmproxy.proxy.layers.http import HTTPMode
 from tapeline_addons._protocols.endpoints import bracketed
 
 from ..._network.sockets import Address, Client
+from ..._program.destinations import Destination
 from .addon import INBOUND, cause_of, was_sent
 from .connection import ClientConnection, Shared
 
@@ -43,7 +44,7 @@ class Inbound:
                 "a caller spoke TLS to an inbound port, which takes plain HTTP. End TLS before it"
             )
         elif first:
-            address = by_way_of or (self._service.host, self._service.port)
+            address = Destination(*(by_way_of or (self._service.host, self._service.port)))
             await ClientConnection(client, self._shared, (self, *addons), address, first).handle_client()
 
     def next_layer(self, choice: layer.NextLayer) -> None:

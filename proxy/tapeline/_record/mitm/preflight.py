@@ -10,8 +10,8 @@ except through a parent proxy.
 """
 
 import asyncio
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, suppress
 from functools import partial
 from typing import NamedTuple
 
@@ -22,8 +22,9 @@ from OpenSSL import SSL
 
 from tapeline_addons._protocols.call import Call
 from tapeline_addons._protocols.databases import usual_on
-from tapeline_addons._protocols.endpoints import bracketed, is_loopback
+from tapeline_addons._protocols.endpoints import bracketed
 
+from ..._program.destinations import Destination
 from ..parent import Parent, Parents
 from ..recorder import RunRecorder
 from ..server_tls import ServerTls, Terms, not_accepted
@@ -35,22 +36,32 @@ from .tls_to_server import TlsToServer, ToServer
 _LONGEST_WAIT = 0.5
 #: The dialling goes on for this many, so that the client's next connection has the verdict.
 _LONGEST_DIAL = 10
-#: Seconds that the connection is kept for a client that says nothing. Its server may soon close it.
-_LONGEST_IDLE = 1.0
 
 type Address = tuple[str, int]
 type Streams = tuple[asyncio.StreamReader, asyncio.StreamWriter]
+type _Dialling = asyncio.Task[_Dialled | None]
+
+
+class _Reader(asyncio.StreamReader):
+    """It knows that its server has hung up, even while bytes are still unread."""
+
+    has_ended = False
+
+    def feed_eof(self) -> None:
+        self.has_ended = True
+        super().feed_eof()
 
 
 class _Dialled(NamedTuple):
     """A connection to a server, whose handshake is done."""
 
-    streams: Streams
+    reader: _Reader
+    writer: asyncio.StreamWriter
     tls: ToServer
 
 
 class Preflights:
-    """What one run has learned of its servers' certificates."""
+    """What one run has learned of its servers from their handshakes."""
 
     def __init__(
         self,
@@ -63,25 +74,26 @@ class Preflights:
         self.to_client, self.to_server = tls
         #: By server: what is wrong with its certificate, or nothing.
         self.faults: LRUCache[Address, str] = LRUCache(4096)
+        self.speak_only_h2: set[Address] = set()
+        self.through_parent: dict[Address, _Dialling] = {}
         self._servers = servers
         self._parents = parents
         self._recorder = recorder
         self._warn = warn
-        self._dialling: set[asyncio.Task[_Dialled | None]] = set()
-        self._through_parent: dict[Address, asyncio.Task[_Dialled | None]] = {}
+        self._dialling: set[_Dialling] = set()
 
-    def dial(self, address: Address, name: str, protocol: bytes) -> "asyncio.Task[_Dialled | None] | None":
+    def dial(self, address: Address, name: str, offers: Sequence[bytes]) -> _Dialling | None:
         """None if the server is known to be trusted, or the settings say how it is to be spoken to."""
         if self.faults.get(address) == "" or self._servers.terms(*address) != Terms(True, None):
             return None
-        parent = self._parents.of("https", *address)
-        if not (task := self._through_parent.get(address)):
-            task = asyncio.create_task(self._dial(address, name, protocol, parent))
+        if not (task := self.through_parent.get(address)):
+            parent = self._parents.of("https", *address)
+            task = asyncio.create_task(self._dial(address, name, offers, parent))
             self._dialling.add(task)
             task.add_done_callback(self._dialling.discard)
             if parent:
-                self._through_parent[address] = task
-                task.add_done_callback(lambda _: self._through_parent.pop(address))
+                self.through_parent[address] = task
+                task.add_done_callback(lambda _: self.through_parent.pop(address))
         return task
 
     def refused(self, tunnel: Address, number: int, address: Address, fault: str) -> None:
@@ -91,92 +103,107 @@ class Preflights:
         self._recorder.attempt(lambda: self._recorder.capture.request(call, number).end("failed", detail))
 
     async def _dial(
-        self, address: Address, name: str, protocol: bytes, parent: Parent | None
+        self, address: Address, name: str, offers: Sequence[bytes], parent: Parent | None
     ) -> _Dialled | None:
         """A failure is left for the request's own attempt to meet, record and explain."""
-        kept = writer = None
-        try:
-            with suppress(OSError, ValueError, SSL.Error, h11.ProtocolError):
-                ours = self.to_server.begin(address, name, protocol)
-                ours.only_note_faults()
-                async with asyncio.timeout(_LONGEST_DIAL):
-                    reader, writer = await self._connect(address, parent)
-                    if parent:
-                        await _tunnel((reader, writer), address, parent)
-                    await _shake_hands((reader, writer), ours)
-                self.faults[address] = ours.fault
-                # mitmproxy cannot take over a tunnel that it did not ask for.
-                kept = None if parent else _Dialled((reader, writer), ours)
-        finally:
-            if writer and not kept:
-                writer.close()
-        return kept
+        with suppress(OSError, ValueError, SSL.Error, h11.ProtocolError):
+            async with asyncio.timeout(_LONGEST_DIAL):
+                try:
+                    return await self._open(address, name, protocol_among(offers), parent)
+                except SSL.Error as error:
+                    if b"h2" not in offers or "no application protocol" not in str(error):
+                        raise
+                self.speak_only_h2.add(address)
+                return await self._open(address, name, b"h2", parent)
+        return None
 
-    async def _connect(self, address: Address, parent: Parent | None) -> Streams:
-        if not parent:
-            return await asyncio.open_connection(*address)
-        terms = self._servers.terms(parent.host, parent.port)
-        context = self._servers.context(terms) if parent.scheme == "https" else None
-        return await asyncio.open_connection(parent.host, parent.port, ssl=context)
+    async def _open(
+        self, address: Address, name: str, protocol: bytes, parent: Parent | None
+    ) -> _Dialled | None:
+        ours = self.to_server.begin(address, name, protocol)
+        ours.only_note_faults()
+        reader, writer = await self._connect(address, parent)
+        with ExitStack() as closing:
+            closing.callback(writer.close)
+            if parent:
+                await _tunnel((reader, writer), address, parent)
+            await _shake_hands((reader, writer), ours)
+            self.faults[address] = ours.fault
+            if parent:  # mitmproxy cannot take over a tunnel that it did not ask for
+                return None
+            closing.pop_all()
+        return _Dialled(reader, writer, ours)
+
+    async def _connect(self, address: Address, parent: Parent | None) -> tuple[_Reader, asyncio.StreamWriter]:
+        host, port = (parent.host, parent.port) if parent else address
+        is_secure = parent and parent.scheme == "https"
+        context = self._servers.context(self._servers.terms(host, port)) if is_secure else None
+        loop, reader = asyncio.get_running_loop(), _Reader()
+        protocol = partial(asyncio.StreamReaderProtocol, reader)
+        transport, made = await loop.create_connection(protocol, host, port, ssl=context)
+        return reader, asyncio.StreamWriter(transport, made, reader, loop)
 
 
 class Preflight:
     """The mitmproxy addon that dials early for one client connection."""
 
-    def __init__(self, all_: Preflights, number: int, *, is_caught: bool) -> None:
-        self._all = all_
+    def __init__(self, run: Preflights, number: int, destination: Destination | None) -> None:
+        self._run = run
         self._number = number
-        self._is_caught = is_caught
-        self._dialled: _Dialled | None = None
-        self._is_wanted = True
+        self._destination = destination
+        self._dialling: _Dialling | None = None
         #: The server for which the client was shown a certificate that nobody trusts.
         self._waived: Address | None = None
 
     async def tls_clienthello(self, data: tls.ClientHelloData) -> None:
-        client, tunnel = data.context.client, data.context.server.address
-        protocol = protocol_among(client.alpn_offers)
-        if not tunnel or protocol == b"postgresql" or usual_on(tunnel[1]):
+        run, client, tunnel = self._run, data.context.client, data.context.server.address
+        if not tunnel or b"postgresql" in client.alpn_offers or usual_on(tunnel[1]):
             return
         name = client.sni or tunnel[0]
-        address = (name, tunnel[1]) if self._is_caught and is_loopback(tunnel[0]) else tunnel
-        if not (task := self._all.dial(address, name, protocol)):
-            return
-        task.add_done_callback(self._keep)
-        await asyncio.wait([task], timeout=_LONGEST_WAIT)
-        if fault := self._all.faults.get(address):
+        address = (self._destination.host_for(name), tunnel[1]) if self._destination else tunnel
+        self._drop()
+        if task := run.dial(address, name, client.alpn_offers):
+            self._dialling = None if address in run.through_parent else task
+            await asyncio.wait([task], timeout=_LONGEST_WAIT)
+        if address in run.speak_only_h2 and b"h2" in client.alpn_offers:
+            run.to_client.prefer_h2(client)
+        if fault := run.faults.get(address):
             self._waived = address
-            self._all.to_server.waive(client, address)
-            refused = partial(self._all.refused, tunnel, self._number, address, fault)
-            self._all.to_client.show_untrusted(client, refused)
+            run.to_server.waive(client, address)
+            run.to_client.show_untrusted(client, partial(run.refused, tunnel, self._number, address, fault))
 
-    def take(self, server: connection.Server) -> Streams | None:
-        """The early connection, if it is to this server and fit to be used."""
-        dialled = self._dialled
-        if not dialled or (dialled.tls.address, server.tls) != (server.address, True):
+    async def take(self, server: connection.Server) -> Streams | None:
+        """The early connection, if it is to this server and fit to be used. It is closed otherwise."""
+        if not (task := self._dialling):
             return None
-        if dialled.tls.fault and self._waived != server.address:
+        if server.tls:
+            await asyncio.wait([task])
+        dialled = task.result() if self._dialling and server.tls and not task.cancelled() else None
+        if not (dialled and self._is_fit(dialled, server)):
             self._drop()
             return None
-        self._dialled = None
-        self._all.to_server.adopt(server, dialled.tls)
-        return dialled.streams
+        self._dialling = None
+        self._run.to_server.adopt(server, dialled.tls)
+        return dialled.reader, dialled.writer
 
-    def server_connect(self, _: object) -> None:
-        """Another connection is being opened. A server that takes one at a time must not wait on this."""
-        self._is_wanted = False
+    def client_disconnected(self, _: object) -> None:
         self._drop()
 
-    client_disconnected = server_connect
-
-    def _keep(self, task: "asyncio.Task[_Dialled | None]") -> None:
-        self._drop()
-        self._dialled = None if task.cancelled() else task.result()
-        asyncio.get_running_loop().call_later(_LONGEST_IDLE * self._is_wanted, self._drop)
+    def _is_fit(self, dialled: _Dialled, server: connection.Server) -> bool:
+        is_open = not (dialled.reader.has_ended or dialled.writer.is_closing())
+        is_accepted = not dialled.tls.fault or self._waived == server.address
+        return is_open and is_accepted and dialled.tls.address == server.address
 
     def _drop(self) -> None:
-        dialled, self._dialled = self._dialled, None
-        if dialled:
-            dialled.streams[1].close()
+        """A dialling that is under way goes on to its verdict."""
+
+        def close(task: _Dialling) -> None:
+            if not task.cancelled() and (dialled := task.result()):
+                dialled.writer.close()
+
+        task, self._dialling = self._dialling, None
+        if task:
+            task.add_done_callback(close)
 
 
 async def _tunnel(streams: Streams, address: Address, parent: Parent) -> None:

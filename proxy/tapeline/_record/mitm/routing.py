@@ -137,12 +137,6 @@ class Routing:
             )
 
 
-def name_by_host_header(flow: http.HTTPFlow) -> None:
-    """A caught connection had only an address, and several names may lead to one on loopback."""
-    if is_loopback(flow.request.host):
-        flow.request.data.host = flow.client_conn.sni or flow.request.pretty_host
-
-
 class Forwarding:
     """The mitmproxy addon that addresses a request to a parent proxy.
 

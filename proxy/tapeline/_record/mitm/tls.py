@@ -1,7 +1,8 @@
 """The mitmproxy addon for TLS towards the client, which is shown certificates from our own authority."""
 
 from collections.abc import Callable, Sequence
-from weakref import WeakKeyDictionary
+from typing import cast
+from weakref import WeakKeyDictionary, WeakSet
 
 from cachetools import LRUCache
 from mitmproxy import connection, tls
@@ -22,6 +23,7 @@ class Tls:
         #: Clients' addresses, each with a host that it has sent something to.
         self._heard: LRUCache[tuple[str, str], bool] = LRUCache(4096)
         self._on_refusal: WeakKeyDictionary[connection.Connection, Callable[[], None]] = WeakKeyDictionary()
+        self._prefers_h2: WeakSet[connection.Connection] = WeakSet()
         self._context = _new_context()
         for certificate in authority.root.intermediates:
             self._context.add_extra_chain_cert(certificate)
@@ -30,6 +32,9 @@ class Tls:
         """This client is to be shown a certificate that nobody trusts."""
         self._on_refusal[client] = on_refusal
 
+    def prefer_h2(self, client: connection.Client) -> None:
+        self._prefers_h2.add(client)
+
     def tls_start_client(self, data: tls.TlsData) -> None:
         host, address = _host(data), data.context.client.peername[0]
         is_untrusted = data.conn in self._on_refusal
@@ -37,6 +42,7 @@ class Tls:
         ours = _ToClient(_new_context() if is_untrusted else self._context)
         data.ssl_conn = self._connections[data.conn] = ours
         ours.host, ours.on_first_bytes = host, lambda: self._heard.update({(address, host): True})
+        ours.protocol = b"h2" if data.conn in self._prefers_h2 else protocol_among(data.conn.alpn_offers)
         issue = self._authority.self_signed if is_untrusted else self._authority.leaf
         ours.use_certificate(issue(host))
         ours.use_privatekey(self._authority.leaf_key)
@@ -72,6 +78,7 @@ class _ToClient(SSL.Connection):
     """
 
     host = ""
+    protocol = b""
     #: It is taken away once it has been called.
     on_first_bytes: Callable[[], None] | None = None
     _holding = False
@@ -104,7 +111,9 @@ def protocol_among(offers: Sequence[bytes]) -> bytes:
 
 def _new_context() -> SSL.Context:
     context = SSL.Context(SSL.TLS_SERVER_METHOD)
-    context.set_alpn_select_callback(lambda _, offers: protocol_among(offers) or SSL.NO_OVERLAPPING_PROTOCOLS)
+    context.set_alpn_select_callback(
+        lambda ours, _: cast("_ToClient", ours).protocol or SSL.NO_OVERLAPPING_PROTOCOLS
+    )
     return context
 
 

@@ -14,13 +14,13 @@ import h11
 from tapeline_addons._protocols import local
 from tapeline_addons._protocols.call import PROXY_HEADERS, Call
 from tapeline_addons._protocols.databases import Server, scheme_of
-from tapeline_addons._protocols.endpoints import Origin, absolute_url, is_loopback
+from tapeline_addons._protocols.endpoints import Origin, absolute_url
 from tapeline_addons._protocols.heads import bracketed_target, escaped_target, head_framed_once
 from tapeline_addons._protocols.refusal import LOGIN_REQUIRED, refusal
 from tapeline_store._events import Headers, from_wire, header, to_wire, without
 from tapeline_store._limits import MAX_BODY, MAX_HEAD, over
 
-from ..._network.sockets import LOOPBACK
+from ..._network.sockets import LOOPBACK, acknowledge
 from ..._program.destinations import Destination
 from ..._terminal import distrust
 from ..outlet import Line, Outlet, reply
@@ -149,6 +149,8 @@ class Connection(Wire):
                 if self._ahead > MAX_HEAD:
                     self.transport.pause_reading()
             self._parse()
+        if self._request and not self._answering:
+            acknowledge(self.transport)
 
     def closed(self) -> None:
         self._shared.open.discard(self)
@@ -283,10 +285,19 @@ class Connection(Wire):
             self._on_close = self._ask(origin, method, path, headers, body, response).left
 
     def _ask(
-        self, origin: Origin, method: str, path: str, headers: Headers, body: bytes, outlet: Outlet
+        self,
+        origin: Origin,
+        method: str,
+        path: str,
+        headers: Headers,
+        body: bytes,
+        outlet: Outlet,
+        authority: str = "",
     ) -> Line:
-        if self._caught and is_loopback(origin.host):  # several names may lead there
-            origin = origin._replace(host=urlsplit(f"//{header(headers, 'host')}").hostname or origin.host)
+        """`authority` is what HTTP/2 has in place of a Host header."""
+        if self._destination and self._destination.aliases:
+            claimed = urlsplit(f"//{authority or header(headers, 'host')}").hostname
+            origin = origin._replace(host=self._destination.host_for(claimed or ""))
         url = absolute_url(*origin, path.encode("latin-1"))
         if local.is_addressed(origin.host, origin.port, path, self._shared.port):
             url, headers = local.url(path), without(headers, "host")

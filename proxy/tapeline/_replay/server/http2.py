@@ -25,7 +25,7 @@ _WINDOW = 2**24
 _SETTINGS = {SettingCodes.MAX_CONCURRENT_STREAMS: 2**16, SettingCodes.MAX_HEADER_LIST_SIZE: MAX_HEAD}
 
 #: Takes a request's method, path, headers and body.
-type Handler = Callable[[str, str, Headers, bytes, Outlet], Line]
+type Handler = Callable[[str, str, Headers, bytes, Outlet, str], Line]
 
 
 class Http2:
@@ -87,9 +87,8 @@ class Http2:
                 self._too_large(stream)
         elif isinstance(event, events.StreamEnded) and stream.body is not None:
             headers = tuple(pair for pair in stream.request if not pair[0].startswith(":"))
-            stream.line = self._handler(
-                stream.method, header(stream.request, ":path"), headers, bytes(stream.body), stream
-            )
+            path, authority = header(stream.request, ":path"), header(stream.request, ":authority")
+            stream.line = self._handler(stream.method, path, headers, bytes(stream.body), stream, authority)
         elif isinstance(event, events.StreamReset):
             self._streams.pop(number).line.left()
 

@@ -40,6 +40,7 @@ _EXACT = (_OURS, polly.CREATOR)
 _GARBLING = ("webinspector", "playwright", "mitmproxy")
 #: They write a `mimeType` where no Content-Type was sent.
 _INVENTING_TYPES = ("playwright", polly.CREATOR)
+_NOT_BASE64 = Lacking("is not the base64 that it is said to be")
 _PADDING = "\0" * 64
 _TEXTUAL = re.compile(r"(?i)text/|json|xml|script|urlencoded")
 
@@ -138,7 +139,10 @@ class _Reader:
         started = times([entry.started_date_time for entry in entries], "entry")
         for place in sorted(range(len(entries)), key=lambda at: (started[at], entries[at].order)):
             try:
-                yield numbered(self._exchange(entries[place]), f"entry {place + 1}")
+                exchange = self._exchange(entries[place])
+                # In our own export, such a one is a certificate that the program refused.
+                is_step = self._creator == _OURS and exchange.method == "CONNECT" and not exchange.status
+                yield exchange if is_step else numbered(exchange, f"entry {place + 1}")
             except ValueError as error:
                 raise FormatError(f"entry {place + 1} has a body that cannot be read: {error}") from None
 
@@ -288,11 +292,12 @@ def _from_base64(text: str) -> bytes:
 
 def _damage(content: _Content) -> Lacking | None:
     """Tools that scrub a HAR file write a word such as REDACTED over a body, and leave its encoding."""
+    text = (content.text or "") * _is_base64(content)
     try:
-        _from_base64((content.text or "") * _is_base64(content))
+        _from_base64(text)
     except ValueError:
-        return Lacking("is not the base64 that it is said to be")
-    return None
+        return _NOT_BASE64
+    return _NOT_BASE64 if text.upper() in ("REDACTED", "FILTERED", "SCRUBBED") else None
 
 
 def _is_coded(body: bytes, headers: Headers) -> bool:
