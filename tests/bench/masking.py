@@ -18,6 +18,7 @@ from peers import HERE, running
 from support.matching import matcher, served
 from support.runs import Builder, call
 from tapeline_addons._settings import MaskSettings
+from tapeline_addons._text import flat
 
 _READ = 2**16
 #: A run knows this many credentials before its first request, from its variables and headers.
@@ -30,6 +31,7 @@ def _body(shape, size):
 
 
 def _cpu(work):
+    flat._undone.cache_clear()  # or each round but the first would find its body known
     gc.collect()
     started = time.thread_time()
     work()

@@ -45,8 +45,8 @@ class Flat:
             if end < len(raw) and len(block) < 2 * _BLOCK:
                 text = _undone(layers_of, block)
             else:
-                layers = self._layers[len(texts)] = layers_of(block)
-                text = layers[-1].text if layers else None
+                text = layers[-1].text if (layers := layers_of(block)) else None
+                self._layers = {len(texts): layers}
             self._is_changed.append(text is not None)
             texts.append(block if text is None else text)
         self._starts = list(accumulate(map(len, texts), initial=0))

@@ -24,7 +24,7 @@ _WINDOW = 2**24
 #: With h2's own limit of 100, a client would hold back streams that the first answer may be waiting for.
 _SETTINGS = {SettingCodes.MAX_CONCURRENT_STREAMS: 2**16, SettingCodes.MAX_HEADER_LIST_SIZE: MAX_HEAD}
 
-#: Takes a request's method, path, headers and body.
+#: Takes a request's method, path, headers and body, where to answer, and its `:authority`.
 type Handler = Callable[[str, str, Headers, bytes, Outlet, str], Line]
 
 
