@@ -78,8 +78,14 @@ def _steps(steps, **settings):
 
 
 def cookies(count, size=2000):
+    """Spaces move each answer against the others, so that none of its blocks has been met before."""
     answer = _body("JSON rows in a string", size)
-    return _steps([(call(n), answer, ("set-cookie", f"{bodies.cookie(n)}; Path=/")) for n in range(count)])
+    return _steps(
+        [
+            (call(n), b" " * (n % 64) + answer, ("set-cookie", f"{bodies.cookie(n)}; Path=/"))
+            for n in range(count)
+        ]
+    )
 
 
 def credentials(count):
