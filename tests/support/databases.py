@@ -71,7 +71,7 @@ class Databases:
         eventually(lambda: self._is_alive(process) and not subprocess.run(ready, env={}).returncode)
         return self
 
-    def redis(self):
+    def redis(self, **more):
         pem = self.folder / "server.pem"
         settings = {
             "port": self.redis_port,
@@ -83,7 +83,7 @@ class Databases:
             "tls-cert-file": pem,
             "tls-key-file": pem,
             "tls-auth-clients": "no",
-        }
+        } | more
         process = self._start(
             "redis-server", *(one for name, value in settings.items() for one in (f"--{name}", value))
         )

@@ -14,7 +14,7 @@ from .._conversations import text
 from .._conversations.grouping import Grouping, clues_of
 from .._matching.roles import Roles
 from .._protocols import bus, databases, jsonrpc
-from .._protocols.call import HANDSHAKE
+from .._protocols.call import ABANDONED, REFUSED
 from .._protocols.statements import CLIENT, PROCESS
 from .._providers.reading import Part, Reading, ToolCall, Turn, Usage, status
 from .._settings import MatchSettings
@@ -118,8 +118,8 @@ class Explained(msgspec.Struct, frozen=True):
         if self.outcome == "waiting":
             return self.input if one.tool else self.question or self.request
         failed = f" [{self.status or 'no answer'}]" if self.has_bad_status else ""
-        if self.request.startswith(f"{HANDSHAKE} ") and not self.status:
-            return f"{self.request} [certificate refused]"
+        if (method := self.request.partition(" ")[0]) in (REFUSED, ABANDONED) and not self.status:
+            return f"{self.request} [{'certificate refused' if method == REFUSED else 'given up'}]"
         if self.reading and self.reading.route:
             return f"tells {self.reading.route[1]}: {self.output}"
         if self.is_statement:

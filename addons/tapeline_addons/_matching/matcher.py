@@ -20,7 +20,7 @@ from .._patterns import lazily
 from .._profiles import libraries
 from .._profiles.agents import profiles_of
 from .._profiles.builtin import PRESETS
-from .._protocols.call import HANDSHAKE, Call
+from .._protocols.call import ABANDONED, REFUSED, Call
 from .._protocols.databases import is_statement
 from .._report.divergence import Divergence
 from .._report.leniency import Leniency
@@ -34,6 +34,7 @@ from .clock_reads import mentions_time
 from .diagnosis import Diagnosis
 from .duplex import Duplex
 from .echo import Echo, LiveValues
+from .handshakes import Handshakes
 from .headers import KeyHeaders, is_acceptable
 from .inbound import InboundRequests
 from .likeness import Likeness, Live, Respelled
@@ -152,11 +153,7 @@ class Matcher:
                     recorded
                 )
         self._unplayed = dict(self.steps)
-        #: By URL: the steps in which the program refused a certificate.
-        self._refusals: dict[str, list[int]] = {}
-        for seq, one in self.steps.items():
-            if one.step.request.method == HANDSHAKE and not one.step.head:
-                self._refusals.setdefault(one.step.request.url, []).append(seq)
+        self._handshakes = Handshakes((one.step for one in self.steps.values()), self._unplayed)
         entries = {seq: Entry(one.step, one.keyed.key, one.role) for seq, one in self.steps.items()}
         self.places = Places(run, entries, self._unplayed)
         self.pools = Pools(one.step for one in self.steps.values())
@@ -237,10 +234,10 @@ class Matcher:
     def expects(self, call: Call) -> bool:
         """Whether to ask the tape for what the program sends no request for.
 
-        That is a refused certificate, and what a database's client may never be sent, or be sent by rote.
+        That is a handshake, and what a database's client may never be sent, or be sent by rote.
         """
-        if call.method == HANDSHAKE:
-            return any(seq in self._unplayed for seq in self._refusals.get(call.url, ()))
+        if call.method in (REFUSED, ABANDONED):
+            return self._handshakes.expects(call)
         return self.places.expects(call, lambda: self._slotter.key(self._masks.live(call)).key)
 
     def compare_workspace(self, changes: Changes) -> list[Divergence]:

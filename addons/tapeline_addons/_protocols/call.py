@@ -10,7 +10,8 @@ from tapeline_store._run import Run
 
 from .endpoints import absolute_url
 
-HANDSHAKE = "CONNECT"
+#: The methods of steps that ended in their TLS handshake: the program refused the certificate, or gave up.
+REFUSED, ABANDONED = "CONNECT", "DIAL"
 #: What a client says to its proxy, and not to the server.
 PROXY_HEADERS = ("proxy-authorization", "proxy-connection")
 
@@ -38,9 +39,9 @@ class Call(msgspec.Struct, frozen=True):
         return cls("MESSAGE", url, (), data)
 
     @classmethod
-    def handshake(cls, host: str, port: int) -> "Call":
-        """A client that refuses a server's certificate sends no request. This stands for its attempt."""
-        return cls(HANDSHAKE, absolute_url("https", host, port, b"/"))
+    def handshake(cls, method: str, host: str, port: int) -> "Call":
+        """A client that leaves in its handshake sends no request. This stands for its attempt."""
+        return cls(method, absolute_url("https", host, port, b"/"))
 
     @classmethod
     def recorded(cls, run: Run, request: Request) -> "Call":

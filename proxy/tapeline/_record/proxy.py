@@ -156,7 +156,7 @@ class RecordingProxy:
                 return direct.bridge(lambda ours: self.adopt(ours, Destination.of(found, process)))
 
             addons = self._steps, self._routing.handing_over(hand_over), self._addon
-            preflight = Preflight(self._preflights, client.number, destination)
+            preflight = Preflight(self._preflights, client, destination)
             shared = self._engine.shared
             await ClientConnection(client, shared, addons, destination, first, preflight).handle_client()
 

@@ -160,7 +160,7 @@ class Statements:
     async def _relay(self, upstream: Upstream, first: bytes) -> None:
         sides = [
             asyncio.create_task(self._from_client(self._reader, upstream, first)),
-            asyncio.create_task(self._from_server(upstream.reader)),
+            asyncio.create_task(self._from_server(upstream)),
         ]
         try:
             done, _ = await asyncio.wait(sides, return_when=asyncio.FIRST_COMPLETED)
@@ -180,10 +180,11 @@ class Statements:
                     await upstream.writer.drain()
                 data = await reader.read(_READ_SIZE)
 
-    async def _from_server(self, reader: asyncio.StreamReader) -> None:
+    async def _from_server(self, upstream: Upstream) -> None:
+        has_spoken = False
         with suppress(OSError):
-            while data := await reader.read(_READ_SIZE):
-                turn = self._turn
+            while data := await upstream.reader.read(_READ_SIZE):
+                turn, has_spoken = self._turn, True
                 if not (turn and turn.is_held) or self._waiting:
                     await self._shared.turns.take(self, turn.asked_at if turn else None)
                 async with self._lock:
@@ -193,6 +194,11 @@ class Statements:
                     await self._writer.drain()
                 if self._recorder:
                     await self._recorder.keep_up(self._turn.exchange if self._turn else None)
+        if upstream.is_secure and not has_spoken:  # its alert, if it sent one, is often lost to a reset
+            self._shared.warn(
+                f"{self._server} hung up right after the TLS handshake. If it wants a client certificate, "
+                "give one in tapeline.toml, as [[tls.clients]]: the program's own cannot pass a proxy."
+            )
 
     async def _take(self, data: bytes, *, is_secure: bool = False) -> bytes:
         """Returns what may go to the server."""

@@ -74,6 +74,16 @@ def test_the_tls_settings_hold_for_a_database(servers, tapeline, forwards, setti
     assert printed(tapeline.record(program, *forwards, env={"SSL_CERT_FILE": ""}).stdout) == [[True]]
 
 
+def test_a_redis_that_wants_a_client_certificate_is_named_and_can_be_given_one(servers, tapeline):
+    servers.redis(**{"tls-auth-clients": "yes", "tls-ca-cert-file": tapeline.folder / "mock-ca.pem"})
+    flag = f"--forward={servers.other_port}=rediss://localhost:{servers.rediss_port}"
+    env = {"REDIS": servers.env["REDIS"].replace(str(servers.redis_port), str(servers.other_port))}
+    program = tapeline.script('import redis; show(redis.Redis.from_url(os.environ["REDIS"]).incr("n"))')
+    assert "[[tls.clients]]" in tapeline.record(program, flag, env=env, code=1).stderr
+    tapeline.settings(f'tls.clients = [{{host = "localhost", certificate = "{servers.folder}/server.pem"}}]')
+    assert printed(tapeline.record(program, flag, env=env).stdout) == [1]
+
+
 @pytest.mark.parametrize(
     "flag",
     [

@@ -6,6 +6,7 @@ from contextlib import closing
 
 import pytest
 
+from support.command import printed
 from support.runs import contents
 from support.server import Server, eventually, exchange, stored
 from tapeline_store._lmdb.store import Store
@@ -191,3 +192,18 @@ def test_a_large_request_reaches_its_server_whole_and_its_connection_is_used_aga
             client.open('/upload', (b'0123456 ' * size)[:size]).read()
     """)
     assert [one.body for one in mock.requests] == [(b"0123456 " * n)[:n] for n in (3 * 2**20 + 1, 2**20, 5)]
+
+
+def test_an_upload_may_come_while_the_last_download_is_still_being_masked(tapeline, mock):
+    mock.handler = lambda request, reply: reply.json([len(request.body), "word " * 100_000])
+    slow = tapeline.patched("""
+        import time
+        from tapeline_addons._masking.responses import MaskedBody
+        clear = MaskedBody.clear
+        MaskedBody.clear = lambda body, final=False: (time.sleep(0.5 * final), clear(body, final=final))
+    """)
+    program = """
+        client = Client()
+        show([json.loads(client.open("/", body).read())[0] for body in (None, b"x" * 3_000_000)])
+    """
+    assert printed(tapeline.record(program, env=slow).stdout) == [[0, 3_000_000]]

@@ -25,7 +25,7 @@ from .addon import CONNECTION, EXCHANGE, INBOUND, RECORDER, WAS_RESET
 from .last_bytes import LastBytes
 from .patches import OURS, ends_by_closing
 from .preflight import Preflight
-from .routing import Forwarding
+from .routing import CaughtOnLoopback, Forwarding
 from .tls import Tls
 from .tls_to_server import TlsToServer
 
@@ -69,12 +69,12 @@ class ClientConnection(LiveConnectionHandler):
         # mitmproxy allows each client five, so a sixth HTTP/2 stream to an HTTP/1 server would wait.
         self.max_conns = defaultdict(lambda: asyncio.Semaphore(BACKLOG))
         self.transport = client.writer.transport
-        self._destination = destination
         self._first = first
         self._shared = shared
         self._number = client.number
         self._preflight = preflight
-        self._addons = (*shared.tls, preflight, *addons, Forwarding())
+        caught = CaughtOnLoopback(destination) if destination and destination.aliases else None
+        self._addons = (*shared.tls, preflight, caught, *addons, Forwarding())
         #: The latest, which over HTTP/1.1 is the only one.
         self._flow: http.HTTPFlow | None = None
         self._asked_at = 0
@@ -87,10 +87,6 @@ class ClientConnection(LiveConnectionHandler):
                 return
             self._flow, self._asked_at = data, self._shared.turns.count
             data.metadata[CONNECTION] = self._number
-            if self._destination and self._destination.aliases:
-                data.request.data.host = self._destination.host_for(
-                    self.client.sni or data.request.pretty_host
-                )
         elif hook.name == "before_upload":
             await asyncio.sleep(_TIME_TO_REFUSE)
         elif hook.name == "server_connect_error" and self.client.connected:
@@ -161,7 +157,12 @@ class ClientConnection(LiveConnectionHandler):
 
     async def _read_client(self, reader: asyncio.StreamReader, size: int) -> bytes:
         first, self._first = self._first, b""
-        data = first or await reader.read(size)
+        data = first
+        try:
+            data = data or await reader.read(size)
+        finally:
+            if self._preflight and not data:
+                self._preflight.client_left()
         acknowledge(self.transport)
         return data
 

@@ -21,7 +21,7 @@ _USED = {
     "proxy.layers.http._events:": "RequestData ResponseData",
     "proxy.layers.http._hooks:": "HttpRequestHook HttpResponseHeadersHook",
     "proxy.layers.http._http1:": "http1",
-    "proxy.layers.http._http1:Http1Connection": "_handle_event read_body body_reader buf done mark_done "
+    "proxy.layers.http._http1:Http1Connection": "_handle_event read_body body_reader buf done wait mark_done "
     "request_done response_done",
     "proxy.layers.http._http1:Http1Client": "read_headers",
     "proxy.layers.http._upstream_proxy:HttpUpstreamProxy": "make",

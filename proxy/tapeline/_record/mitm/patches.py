@@ -68,7 +68,8 @@ class _Http1(_http1.Http1Connection):
 
     def _handle_event(self, event: events.Event) -> layer.CommandGenerator[None]:
         yield from super()._handle_event(event)
-        if len(self.buf) > MAX_HEAD:  # a body does not gather here
+        # A body gathers here only while the last answer, which the client has had, is still being masked.
+        if len(self.buf) > MAX_HEAD + MAX_BODY * (self.state == self.wait):
             self.buf, self.state = type(self.buf)(), self.done
             if isinstance(self, _ToClient) and not self.response:
                 yield commands.Log(f"a request was refused: its headers are {over(MAX_HEAD)}", OURS)

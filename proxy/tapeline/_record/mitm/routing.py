@@ -10,19 +10,21 @@ from mitmproxy.net.tls import starts_like_tls_record
 from mitmproxy.proxy import commands, events, layer, layers
 from mitmproxy.proxy.layers.http import HTTPMode
 from mitmproxy.proxy.layers.http._upstream_proxy import HttpUpstreamProxy
+from mitmproxy.proxy.server_hooks import ServerConnectionHookData
 
 from tapeline_addons._protocols import databases
 from tapeline_addons._protocols.databases import Server
 from tapeline_addons._protocols.endpoints import bracketed, is_loopback
 
+from ..._program.destinations import Destination
 from ..parent import Parent, Parents
 from .addon import EXCHANGE, EXPLAINED, LARGE_UPLOAD, UNRECORDED, cause_of, refuse, was_sent
 
-_REMEDY = (
+REMEDY = (
     "Of databases and buses, only Postgres and Redis can be recorded. Mark the calls to another with @step, "
     "or run its server on a local port in seal.allow_ports."
 )
-_PARENT = "tapeline.parent"
+_PARENT, _IS_LOCAL = "tapeline.parent", "tapeline.is_local"
 _HTTP_START = re.compile(rb"[A-Za-z-]{3,20} (/|\*|https?:)")
 _MAY_BE_HTTP = re.compile(rb"[A-Za-z-]{0,20}( [htps]{0,5})?")
 
@@ -62,7 +64,7 @@ class Routing:
         name = databases.other_protocol(first, port)
         self._warn(
             f"the program spoke {name or 'something other than HTTP'} to {host}:{port}. It was passed on "
-            f"and is not recorded, so replay will refuse it. {_REMEDY}"
+            f"and is not recorded, so replay will refuse it. {REMEDY}"
         )
 
     def may_pass(self) -> bool:
@@ -94,7 +96,7 @@ class Routing:
         elif context.client.tls or self.parents.of("https", host, port) or not self.may_pass():
             # It would be sent with no record of it, around the user's own proxy or rules.
             name = databases.scheme_of(data).title() or databases.other_protocol(data, port)
-            remedy = f". {_REMEDY}" if name else ""
+            remedy = f". {REMEDY}" if name else ""
             self._warn(f"the program spoke {name or 'something other than HTTP'} to {host}: refused{remedy}")
             choice.layer = _HangUp(context)
         else:
@@ -111,7 +113,7 @@ class Routing:
         elif address := self.own_server(request.host, request.port):
             flow.metadata[UNRECORDED] = True
             request.data.host, request.data.port = address
-        else:
+        elif _IS_LOCAL not in flow.metadata:
             flow.metadata[_PARENT] = self.parents.of(request.scheme, request.host, request.port)
 
     def responseheaders(self, flow: http.HTTPFlow) -> None:
@@ -135,6 +137,32 @@ class Routing:
                 f"{flow.request.host} hung up on a large upload, and no answer came. "
                 "See whether it limits the size of a request."
             )
+
+
+class CaughtOnLoopback:
+    """The mitmproxy addon for a connection that the seal caught on its way to a loopback address.
+
+    Its calls are known by the name that they give. They go to that very address, since a name may have two.
+    """
+
+    def __init__(self, destination: Destination) -> None:
+        self._destination = destination
+        self._named: dict[connection.Server, tuple[str, int]] = {}
+
+    def request(self, flow: http.HTTPFlow) -> None:
+        flow.metadata[_IS_LOCAL] = True
+        flow.request.data.host = self._destination.host_for(flow.client_conn.sni or flow.request.pretty_host)
+
+    def server_connect(self, data: ServerConnectionHookData) -> None:
+        server, caught = data.server, self._destination
+        if server.address and server.address[0] in caught.aliases and server.address[1] == caught.port:
+            self._named[server], server.address = server.address, (caught.host, caught.port)
+
+    def server_connected(self, data: ServerConnectionHookData) -> None:
+        if named := self._named.pop(data.server, None):
+            vars(data.server)["address"] = named  # mitmproxy lets no open connection's address be set
+
+    server_connect_error = server_connected
 
 
 class Forwarding:

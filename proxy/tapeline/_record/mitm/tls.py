@@ -1,5 +1,6 @@
 """The mitmproxy addon for TLS towards the client, which is shown certificates from our own authority."""
 
+import re
 from collections.abc import Callable, Sequence
 from typing import cast
 from weakref import WeakKeyDictionary, WeakSet
@@ -32,6 +33,10 @@ class Tls:
         """This client is to be shown a certificate that nobody trusts."""
         self._on_refusal[client] = on_refusal
 
+    def excuse(self, client: connection.Client) -> None:
+        """This client is leaving for a reason that is known, and not for our certificate."""
+        self._on_refusal[client] = lambda: None
+
     def prefer_h2(self, client: connection.Client) -> None:
         self._prefers_h2.add(client)
 
@@ -56,6 +61,11 @@ class Tls:
         self._connections.pop(data.conn, None)
         if on_refusal := self._on_refusal.pop(data.conn, None):
             on_refusal()
+        elif re.search("no shared cipher|agree on a TLS version|unsupported protocol", data.conn.error or ""):
+            self._warn(
+                f"a client of {_host(data)} shares no TLS version or cipher with Tapeline. "
+                "Let it use TLS 1.3, or TLS 1.2 with an ECDSA certificate."
+            )
         else:
             self._warn(distrust(_host(data)))
 

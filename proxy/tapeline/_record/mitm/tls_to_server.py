@@ -140,7 +140,10 @@ class TlsToServer:
         elif ours.was_asked:
             self._warn(wants_certificate(host, port, ours.terms, f"hung up ({_reason(cause)})"))
         else:
-            self._warn(f"the TLS handshake with {host} on port {port} failed: {_reason(cause)}")
+            self._warn(
+                f"the TLS handshake with {host} on port {port} failed: {_reason(cause)}. "
+                "The server must take TLS 1.2 or later, and HTTP/1.1 unless the client offers only HTTP/2."
+            )
 
     def responseheaders(self, flow: http.HTTPFlow) -> None:
         assert flow.response

@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 import h11
 
 from tapeline_addons._protocols import local
-from tapeline_addons._protocols.call import PROXY_HEADERS, Call
+from tapeline_addons._protocols.call import ABANDONED, PROXY_HEADERS, REFUSED, Call
 from tapeline_addons._protocols.databases import Server, scheme_of
 from tapeline_addons._protocols.endpoints import Origin, absolute_url
 from tapeline_addons._protocols.heads import bracketed_target, escaped_target, head_framed_once
@@ -169,8 +169,7 @@ class Connection(Wire):
 
     def distrusted(self) -> None:
         if self._refusal:
-            nowhere = Response(self, "GET", False, self.close)
-            self._shared.conductor.request(self._refusal, self._number, nowhere)
+            self._play_handshake(self._refusal)
         else:
             self._shared.warn(distrust(self._tunnel.host if self._tunnel else ""))
 
@@ -342,20 +341,29 @@ class Connection(Wire):
     def _enter(self, origin: Origin, own: bool) -> None:
         self._tunnel = origin
 
-        def secure() -> ssl.SSLContext:
-            self._tunnel, self._unheard = origin._replace(scheme="https"), origin.host
-            if self._shared.conductor.expects(handshake := Call.handshake(origin.host, origin.port)):
-                self._refusal = handshake
-                return self._shared.authority.context(origin.host, is_trusted=False)
-            return self._context(origin.host)
-
         if own and self._shared.relay:
             self._relayed = asyncio.StreamReader()
             self._start(
                 self._shared.relay.tunnel(origin.host, origin.port, self._relayed, self._write_now), True
             )
         else:
-            self.offer_tls(secure)
+            self.offer_tls(partial(self._secure, origin))
+
+    def _secure(self, origin: Origin) -> ssl.SSLContext | None:
+        """None if the client is to be kept waiting, since it gave up here when recorded."""
+        answerer, server = self._shared.conductor, origin[1:]
+        if answerer.expects(call := Call.handshake(ABANDONED, *server)):
+            self._switched, self._on_close = lambda _: None, self._play_handshake(call).left
+            return None
+        self._tunnel, self._unheard = origin._replace(scheme="https"), origin.host
+        if answerer.expects(call := Call.handshake(REFUSED, *server)):
+            self._refusal = call
+            return self._shared.authority.context(origin.host, is_trusted=False)
+        return self._context(origin.host)
+
+    def _play_handshake(self, call: Call) -> Line:
+        """Such a step has no answer, and can only end the connection."""
+        return self._shared.conductor.request(call, self._number, Response(self, "GET", False, self.close))
 
     async def _relay(self, origin: Origin, request: h11.Request, body: bytes, response: Response) -> None:
         assert self._shared.relay

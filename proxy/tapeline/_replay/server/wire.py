@@ -26,7 +26,7 @@ class Wire(asyncio.Protocol):
         self.lingers = False
         self._tls: ssl.SSLObject | None = None
         self._incoming, self._outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
-        self._offer: Callable[[], ssl.SSLContext] | None = None
+        self._offer: Callable[[], ssl.SSLContext | None] | None = None
         self._shaking_hands = False
         self._paused = False
         self._flushing = False
@@ -45,8 +45,11 @@ class Wire(asyncio.Protocol):
     def distrusted(self) -> None:
         raise NotImplementedError
 
-    def offer_tls(self, context: Callable[[], ssl.SSLContext]) -> None:
-        """The client's next byte decides. Node and WebSocket clients tunnel plain HTTP too."""
+    def offer_tls(self, context: Callable[[], ssl.SSLContext | None]) -> None:
+        """The client's next byte decides. Node and WebSocket clients tunnel plain HTTP too.
+
+        If `context` gives none, the handshake's bytes are `received` as they are.
+        """
         self._offer = context
 
     def send(self, parts: Iterable[bytes]) -> None:
@@ -105,8 +108,8 @@ class Wire(asyncio.Protocol):
     def data_received(self, data: bytes) -> None:
         try:
             offer, self._offer = self._offer, None
-            if offer and data.startswith(_TLS_HANDSHAKE):
-                self._tls = offer().wrap_bio(self._incoming, self._outgoing, server_side=True)
+            if offer and data.startswith(_TLS_HANDSHAKE) and (context := offer()):
+                self._tls = context.wrap_bio(self._incoming, self._outgoing, server_side=True)
                 self._shaking_hands = True
             if self._tls:
                 self._decrypt(self._tls, data)

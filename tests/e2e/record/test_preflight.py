@@ -1,4 +1,4 @@
-"""A server whose certificate nobody trusts is reached by just those clients that would reach it directly."""
+"""The recorder dials a server before it answers a client's handshake, and each fares as it would directly."""
 
 import socket
 import ssl
@@ -200,6 +200,57 @@ def test_a_name_that_is_only_claimed_does_not_send_a_call_elsewhere(tapeline, mo
     assert (printed(done.stdout), mock.connections) == (["hello", "hello"], 0)
     assert tapeline.replay(command, env={"SERVER": "app.test"}).stdout == done.stdout
     assert tapeline.replay(command, env={"SERVER": "other.test"}, code=None).report["verdict"] == "diverged"
+
+
+def test_a_caught_call_goes_to_the_address_that_was_dialled_whatever_its_name(tapeline, mock, sealable):
+    with OddServer("::1", tls_context()) as secure, OddServer("127.0.0.2") as plain:
+        resolve = f"'--resolve', 'localhost:{secure.port}:[::1]', 'https://localhost:{secure.port}/plain'"
+        header = f"'-H', 'Host: localhost', 'http://127.0.0.2:{plain.port}/plain'"
+        calls = (f"run('curl', '-s', '--noproxy', '*', {one})" for one in (resolve, resolve, header))
+        command, env = program(tapeline, *calls), {"SERVER": "", "NO_PROXY": ""}
+        done = tapeline.record(command, "--transparent", env=env)
+    assert (printed(done.stdout), mock.connections) == (["hello"] * 3, 0)
+    assert tapeline.replay(command, env=env).stdout == done.stdout
+
+
+def test_a_client_that_gives_up_on_a_handshake_does_so_again_in_replay(tapeline):
+    accepted = []
+    with OddServer(tls=tls_context()) as server:
+        # The first connection is held open, and never answered.
+        server.verify_request = lambda plain, _: accepted.append(plain.dup()) or len(accepted) > 1
+        server.shutdown_request = server.close_request
+        command = tapeline.script(f"""
+            try:
+                Client("{server.url}", timeout=2).connection.connect()
+            except TimeoutError:
+                show("timed out")
+            show(fetch("/plain", base="{server.url}"))
+        """)
+        done = tapeline.record(command)
+    for one in accepted:
+        one.close()
+    assert (printed(done.stdout), "does not trust" in done.stderr) == (["timed out", [200, "hello"]], False)
+    assert tapeline.replay(command).stdout == done.stdout
+
+
+def test_a_server_that_speaks_first_under_tls_is_named_and_nobody_waits(tapeline):
+    def greet(secure, stream):
+        secure.sendall(b"* OK IMAP ready\r\n")
+        return stream.readline()
+
+    with OddServer(tls=tls_context()) as server:
+        server._exchange = greet
+        command = tapeline.script(f"""
+            for _ in range(2):
+                try:
+                    (client := Client("{server.url}")).connection.connect()
+                    show(client.connection.sock.recv(99))
+                except OSError:
+                    show("")
+        """)
+        done = tapeline.record(command)
+    assert (printed(done.stdout), "localhost spoke first under TLS" in done.stderr) == (["", ""], True)
+    assert tapeline.replay(command).stdout == done.stdout
 
 
 def test_it_holds_through_a_parent_proxy_and_in_a_served_replay(tapeline, mock):
