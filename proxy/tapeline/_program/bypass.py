@@ -10,6 +10,7 @@ from contextlib import suppress
 from fnmatch import fnmatch
 from itertools import chain, repeat
 from pathlib import Path
+from time import monotonic
 
 import psutil
 
@@ -20,6 +21,8 @@ from .listeners import OwnServers
 #: From linux/sock_diag.h and linux/unix_diag.h.
 _SOCK_DIAG, _BY_FAMILY, _DUMP = 4, 20, 0x301
 _ESTABLISHED, _NAME_AND_PEER, _NAME, _PEER = 1 << 1, 1 | 4, 0, 2
+
+_LONGEST_UNLOOKED = 3
 
 
 class Bypass:
@@ -44,15 +47,19 @@ class Bypass:
 
     async def watch(self) -> None:
         files: dict[int, int] = {}
+        looked_at = monotonic()
         for pause in chain(repeat(0.02, 250), repeat(0.25)):
             await asyncio.sleep(pause)
             before, files = files, {}
             for pid in self._pids():
                 with suppress(psutil.Error):
                     files[pid] = psutil.Process(pid).num_fds()
-            # Listing sockets is slow, so it waits until a file has been opened.
-            if any(number > before.get(pid, 0) for pid, number in files.items()):
+            # Listing sockets is slow, so it mostly waits until a file has been opened. But a socket may have
+            # taken the place of another file, or have connected only after it was counted.
+            has_opened = any(number > before.get(pid, 0) for pid, number in files.items())
+            if has_opened or monotonic() - looked_at > _LONGEST_UNLOOKED:
                 self._look(files)
+                looked_at = monotonic()
 
     def _look(self, pids: Collection[int]) -> None:
         for address in self._servers.strangers(self._ports):

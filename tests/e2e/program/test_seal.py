@@ -170,10 +170,15 @@ def test_where_no_seal_is_possible_replay_says_so_and_seal_is_an_error(tapeline)
     assert (checks[0]["state"], "user namespaces" in checks[0]["remedy"]) == ("warning", True)
 
 
-def test_plain_record_warns_of_a_connection_around_it(tapeline, mock):
-    program = tapeline.script(
-        f"import socket; held = socket.create_connection(('127.0.0.1', {mock.port})); input()"
-    )
+@pytest.mark.parametrize("pause", [0, 1], ids=["at once", "on a socket that was made earlier"])
+def test_plain_record_warns_of_a_connection_around_it(tapeline, mock, pause):
+    program = tapeline.script(f"""
+        import socket
+        held = socket.socket()
+        time.sleep({pause})
+        held.connect(("127.0.0.1", {mock.port}))
+        input()
+    """)
     with tapeline.start("record", "--", *program, stdin=-1) as process:
         assert f"connected to 127.0.0.1:{mock.port} around the proxy" in process.stderr.readline()
         process.stdin.write("\n")
