@@ -133,6 +133,9 @@ class Arena:
             [MITMDUMP, "-q", "--listen-host", "127.0.0.1", "-p", port, *words], **self.options
         ) as process:
             wait_for(port)
+            # At its first start it may listen before it has made its authority. This file is written last.
+            while not (self.folder / ".mitmproxy/mitmproxy-dhparam.pem").exists():
+                time.sleep(0.01)
             yield process, self._through(port, ".mitmproxy/mitmproxy-ca-cert.pem")
 
     def _through(self, port, roots):
