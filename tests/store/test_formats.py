@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from support.runs import SSE, Builder, call, contents
 from tapeline_store._errors import FormatError
-from tapeline_store._formats import WRITERS, load_any, tape
+from tapeline_store._formats import WRITERS, import_file, tape
 
 PIECES = [b'{"role": "user", "content": "%b"}, ' % (word * 40) for word in (b"one ", b"two ")]
 BODIES = st.lists(
@@ -37,7 +37,7 @@ def resealed(rows):
 
 def load(tmp_path, data, name="file"):
     (tmp_path / name).write_bytes(data if isinstance(data, bytes) else data.encode())
-    return load_any(tmp_path / name)
+    return import_file(tmp_path / name).run
 
 
 def exchanges(run):

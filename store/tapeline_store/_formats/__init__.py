@@ -54,10 +54,6 @@ def import_file(path: Path) -> "Imported":
     raise _unknown(path, source.text, "a tape, a HAR file, a cassette or a mitmproxy flow file")
 
 
-def load_any(path: Path) -> Run:
-    return import_file(path).run
-
-
 @contextmanager
 def _naming(path: Path) -> Iterator[None]:
     try:

@@ -16,7 +16,7 @@ from tapeline_addons._matching.matcher import Matcher
 from tapeline_addons._protocols.call import Call
 from tapeline_addons._settings import Settings
 from tapeline_store._events import without
-from tapeline_store._formats import load_any
+from tapeline_store._formats import import_file
 
 MUTATIONS, SHARDS = 1000, 4
 MARK = "zebra"
@@ -40,7 +40,7 @@ def recordings(cassettes):
             for one in run.steps
         ]
 
-    return [exchanges(run) for run in map(load_any, cassettes) if run.steps]
+    return [exchanges(run) for run in (import_file(path).run for path in cassettes) if run.steps]
 
 
 def run_of(exchanges, rng=None):

@@ -21,7 +21,7 @@ from tapeline_addons._masking.runs import mask_run, masked_counts
 from tapeline_addons._masking.tokens import PLACEHOLDER, TOKEN
 from tapeline_addons._settings import MaskSettings, Settings
 from tapeline_store._errors import TapelineError
-from tapeline_store._formats import load_any
+from tapeline_store._formats import import_file
 
 ALL = msgspec.convert(tomllib.loads(planting.SETTINGS), Settings).mask
 DEFAULT = MaskSettings()
@@ -264,7 +264,7 @@ def test_a_slow_pattern_fails_the_body_and_writes_none_of_it():
 def test_the_default_rules_change_nothing_in_real_traffic_but_credentials(cassettes):
     changes = set()
     for path in cassettes:
-        run = load_any(path)
+        run = import_file(path).run
         for before, after in zip(run.steps, mask_run(run, DEFAULT).steps, strict=True):
             assert (after.request.body, after.end.body, after.chunks) == (
                 before.request.body,

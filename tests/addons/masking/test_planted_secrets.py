@@ -19,7 +19,7 @@ from tapeline._viewer import offline
 from tapeline_addons._settings import Settings
 from tapeline_addons._text import deltas
 from tapeline_addons._text.rewriter import rewrite
-from tapeline_store._formats import WRITERS, load_any
+from tapeline_store._formats import WRITERS, import_file
 from tapeline_store._lmdb.store import Store
 
 RUNS, SECRETS_IN_A_RUN = 100, 100
@@ -98,7 +98,7 @@ def test_no_planted_secret_is_kept_and_its_surroundings_are(seed, tmp_path):
     # The exports are made from the masked run, so a few runs are enough to show that they add nothing.
     if seed < 3:
         (tmp_path / "run.tape").write_bytes(tape := b"".join(WRITERS["tape"](run)))
-        taped = load_any(tmp_path / "run.tape")
+        taped = import_file(tmp_path / "run.tape").run
         for read, step, on_tape in zip(readers, run.steps, taped.steps, strict=True):
             assert read(taped, on_tape) == read(run, step)
         page = unpacked(b"".join(offline.write([run], Settings())))

@@ -18,7 +18,7 @@ from support import providers
 from support.runs import Builder, call
 from tapeline_addons._explaining.calls import calls
 from tapeline_addons._explaining.envelopes import explain
-from tapeline_store._formats import load_any
+from tapeline_store._formats import import_file
 
 MODEL_CALL = re.compile(
     r"/(chat/completions|responses|messages|converse(-stream)?|invoke|embeddings)(\?|$)|(enerate|mbed)Contents?|[rR]awPredict"
@@ -114,7 +114,7 @@ def test_every_real_model_call_reads_as_its_own_sdk_reads_it(cassettes, mock, mo
     monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
     seen = Counter()
     for path in cassettes:
-        run = load_any(path)
+        run = import_file(path).run
         for one in calls(run):
             url, body, where = one.step.request.url, run.body(one.step.end.body), (path.name, one.seq)
             if one.step.request.method != "POST" or not MODEL_CALL.search(url):

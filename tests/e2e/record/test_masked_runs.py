@@ -11,7 +11,7 @@ import pytest
 
 from support import planting, providers
 from support.command import agent, printed
-from tapeline_store._formats import load_any
+from tapeline_store._formats import import_file
 from tapeline_store._lmdb.store import Store
 
 SECRET = "sk-proj-" + "Zq7" * 16
@@ -75,7 +75,7 @@ def test_planted_markers_reach_the_client_and_the_server_and_no_file(tapeline, m
     with Store(tapeline.store) as store:
         for run in (
             store.load("last"),
-            *(load_any(tapeline.folder / name) for name in ("run.tape", "run.har")),
+            *(import_file(tapeline.folder / name).run for name in ("run.tape", "run.har")),
         ):
             texts += planting.everything_in(run)
     whole = "\n".join(texts)

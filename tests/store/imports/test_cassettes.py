@@ -11,7 +11,7 @@ import yaml
 from support.recordings import URL, answers, imported, uploads
 from tapeline_store._errors import FormatError
 from tapeline_store._events import header
-from tapeline_store._formats import load_any
+from tapeline_store._formats import import_file
 
 OK = {"code": 200, "message": "OK"}
 REDACTED = "**REDACTED**"
@@ -173,6 +173,6 @@ def test_other_projects_recordings(name, steps, lacking, start):
     traffic = os.environ.get("TAPELINE_TRAFFIC")
     if not (traffic and (path := Path(traffic).resolve().parent / "files" / name).exists()):
         pytest.skip("it needs other projects' recordings, in `files` beside TAPELINE_TRAFFIC")
-    found = answers(load_any(path))
+    found = answers(import_file(path).run)
     assert (len(found), sum(isinstance(one, str) for one in found)) == (steps, lacking)
     assert found[-1].startswith(start)
