@@ -97,7 +97,9 @@ class RecordingProxy:
         self._destination = destination
         self._turns = Turns(stage.watch, lambda: len(recorder.capture.open))
         self._engine = Engine(stage.authority, servers, self._turns, warn, recorder.fail)
-        self._preflights = Preflights(self._engine.shared.tls, servers, routing.parents, recorder, warn)
+        self._preflights = Preflights(
+            self._engine.shared.tls, servers, routing.parents, recorder, self._turns, warn
+        )
         self._databases = statements.Shared(self._turns, stage.authority, servers, warn)
         self._steps = Steps(stage.port, lambda _: recorder, self._turns, Running())
         self._addon = RecordAddon(lambda _: recorder)

@@ -3,6 +3,7 @@
 import socket
 import ssl
 import subprocess
+import threading
 from datetime import UTC, datetime
 
 import pytest
@@ -63,6 +64,7 @@ def patient(tapeline):
         import os
         from tapeline._record.mitm import preflight
         preflight._LONGEST_WAIT = int(os.environ["WAIT"])
+        preflight._TIME_TO_JUDGE = int(os.environ.get("JUDGE", 60))
     """)
 
 
@@ -231,6 +233,76 @@ def test_a_client_that_gives_up_on_a_handshake_does_so_again_in_replay(tapeline)
         one.close()
     assert (printed(done.stdout), "does not trust" in done.stderr) == (["timed out", [200, "hello"]], False)
     assert tapeline.replay(command).stdout == done.stdout
+
+
+ASYNC = {
+    "httpx": "client = httpx.AsyncClient(timeout=60)",
+    "aiohttp": "client = aiohttp.ClientSession(trust_env=True)",
+}
+
+
+@pytest.mark.parametrize("library", ASYNC)
+def test_a_call_that_loses_a_race_while_it_connects_loses_it_again_in_replay(tapeline, library):
+    dialled, accepted = threading.Event(), []
+    with OddServer(tls=tls_context()) as slow, OddServer() as fast:
+        slow.verify_request = lambda plain, _: accepted.append(plain.dup()) or dialled.set()
+        slow.shutdown_request = slow.close_request
+        fast.verify_request = lambda *_: dialled.wait(60)
+        command = tapeline.script(f"""
+            import asyncio, {library}
+            async def main():
+                {ASYNC[library]}
+                async with client:
+                    urls = "{slow.url}/plain", "{fast.url}/plain"
+                    calls = [asyncio.ensure_future(client.get(url)) for url in urls]
+                    done, (loser,) = await asyncio.wait(calls, return_when="FIRST_COMPLETED")
+                    loser.cancel()
+                    await asyncio.wait([loser])
+                    show(calls.index(loser))
+            asyncio.run(main())
+        """)
+        done = tapeline.record(command)
+    for one in accepted:
+        one.close()
+    assert (printed(done.stdout), "does not trust" in done.stderr) == ([0], False)
+    assert [step["method"] for step in tapeline.steps()] == ["GET", "GET"]
+    assert tapeline.replay(command).stdout == done.stdout
+
+
+def test_a_cancelled_call_that_leaves_its_socket_open_is_not_taken_for_distrust(tapeline):
+    cancelled = threading.Event()
+    with OddServer(tls=tls_context()) as slow, OddServer() as told:
+        slow.verify_request = lambda *_: cancelled.wait(60)
+        told.verify_request = lambda *_: cancelled.set() or True
+        command = tapeline.script(f"""
+            import asyncio, httpx
+            async def main():
+                async with httpx.AsyncClient(timeout=60) as client:
+                    try:
+                        await asyncio.wait_for(client.get("{slow.url}/plain"), 2)
+                    except TimeoutError:
+                        await client.get("{told.url}/plain")
+                    show((await client.get("{slow.url}/plain")).text)
+            asyncio.run(main())
+        """)
+        done = tapeline.record(command, env={"JUDGE": "0"})
+    assert (printed(done.stdout), "does not trust" in done.stderr) == (["hello"], False)
+    assert sorted(step["method"] for step in tapeline.steps()) == ["DIAL", "GET", "GET"]
+    assert tapeline.replay(command).stdout == done.stdout
+
+
+def test_a_client_that_hangs_up_on_our_certificate_without_a_word_is_still_named(tapeline):
+    with OddServer(tls=tls_context()) as server:
+        done = tapeline.record(f"""
+            import asyncio, httpx, ssl
+            client = httpx.AsyncClient(verify=ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT))
+            try:
+                asyncio.run(client.get("{server.url}/plain"))
+            except httpx.ConnectError:
+                show(fetch("/plain", base="{server.url}"))
+        """)
+    assert "does not trust" in done.stderr
+    assert [step["method"] for step in tapeline.steps()] == ["GET"]
 
 
 def test_a_server_that_speaks_first_under_tls_is_named_and_nobody_waits(tapeline):

@@ -5,11 +5,15 @@ from another server connection than the last, the program is left to finish reac
 
 A stream's final event and its end count as one turn. Between the two, openai's async client runs a timer of
 100 ms, and an answer given in that time would race with the timer.
+
+No answer is given while a call is held up before its request. The program might cancel that call on hearing
+the answer, and the log would not show that the call came first.
 """
 
 import asyncio
 from collections.abc import Callable
 from time import monotonic
+from typing import Any
 
 from tapeline_addons._capture.capture import Exchange
 
@@ -22,6 +26,8 @@ _LONGEST_QUEUE = 2.0
 _LONGEST_QUEUE_IN_A_CROWD, _CROWD_LASTS = 0.05, 5.0
 #: Seconds that the others wait, after a final event, for that stream to end or its client to leave.
 _TIME_TO_END = 0.25
+#: Seconds that an answer waits for calls that are held up. They are then let go.
+_TIME_FOR_HOLDS = 0.1
 _PAUSE = 0.002
 
 
@@ -35,6 +41,8 @@ class Turns:
         self._lock = asyncio.Lock()
         self._last: object = None
         self._written = self._crowded_until = 0.0
+        #: One for each call that is held up. It is done when the call is let go.
+        self._holds: set[asyncio.Future[None]] = set()
         #: How many turns there have been.
         self.count = 0
 
@@ -57,7 +65,24 @@ class Turns:
                 else:
                     self._crowded_until = monotonic() + _CROWD_LASTS
                     self._watch.unsettled += 1
+            if self._holds:
+                await self._let_go(self._watch)
             self._give(taker)
+
+    async def hold(self, until: asyncio.Future[Any], seconds: float) -> None:
+        """Holds up a call that has sent no request yet. An answer to another call may cut that short."""
+        self._holds.add(hold := asyncio.get_running_loop().create_future())
+        try:
+            await asyncio.wait([until, hold], timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            self._holds.remove(hold)
+            hold.cancel()
+
+    async def _let_go(self, watch: Watch) -> None:
+        await asyncio.wait(self._holds, timeout=_TIME_FOR_HOLDS)
+        for hold in self._holds:
+            hold.cancel()
+        await watch.settle(monotonic())
 
     def _give(self, taker: object) -> None:
         self._last, self._written = taker, monotonic()

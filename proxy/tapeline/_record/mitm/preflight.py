@@ -12,6 +12,7 @@ except through a parent proxy.
 import asyncio
 from collections.abc import Callable
 from functools import partial
+from time import monotonic
 
 from mitmproxy import connection, tls
 
@@ -21,6 +22,7 @@ from tapeline_store._events import Ending
 
 from ..._network.sockets import Client
 from ..._program.destinations import Destination
+from ..._program.settling.turns import Turns
 from ..parent import Parents
 from ..recorder import RunRecorder
 from ..server_tls import ServerTls, not_accepted
@@ -33,6 +35,9 @@ from .tls_to_server import TlsToServer
 #: no request by which a replay could tell it from another, so this is less than any usual time limit.
 _LONGEST_WAIT = 0.5
 _TIME_TO_GREET = 0.5
+#: Seconds within which a client that does not accept a certificate hangs up. One that is silent for longer
+#: was cancelled while it waited, and has left its socket open, as httpx does.
+_TIME_TO_JUDGE = 0.25
 
 
 class Preflights:
@@ -44,10 +49,12 @@ class Preflights:
         servers: ServerTls,
         parents: Parents,
         recorder: RunRecorder,
+        turns: Turns,
         warn: Callable[[str], None],
     ) -> None:
         self.to_client, self.to_server = tls
         self.dials = EarlyDials(self.to_server, servers, parents)
+        self.turns = turns
         self._recorder = recorder
         self._warn = warn
 
@@ -83,8 +90,9 @@ class Preflight:
         self._dialling: Dialling | None = None
         #: A request is waiting for the early connection.
         self._is_wanted = False
-        #: The client and its server, while its handshake is held.
+        #: The client and its server, from when its handshake is held until it says more.
         self._waiting: tuple[connection.Client, Address] | None = None
+        self._answered_at: float | None = None
         #: The server for which the client was shown a certificate that nobody trusts.
         self._waived: Address | None = None
 
@@ -98,11 +106,11 @@ class Preflight:
         caught_at = self._destination.host if self._destination and self._destination.aliases else ""
         if task := run.dials.dial(address, name, client.alpn_offers, caught_at):
             self._dialling = None if address in run.dials.through_parent else task
-            self._waiting = client, tunnel
-            await asyncio.wait([task], timeout=_LONGEST_WAIT)
+            self._waiting, self._answered_at = (client, tunnel), None
+            await run.turns.hold(task, _LONGEST_WAIT)
             if not self._waiting:
                 return
-            self._waiting = None
+            self._answered_at = monotonic()
             self._listen_for_a_greeting(client, tunnel)
         if address in run.dials.speak_only_h2 and b"h2" in client.alpn_offers:
             run.to_client.prefer_h2(client)
@@ -126,16 +134,26 @@ class Preflight:
         self._run.to_server.adopt(server, dialled.tls)
         return dialled.reader, dialled.writer
 
+    def client_spoke(self) -> None:
+        if self._answered_at is not None:
+            self._waiting = None
+
     def client_left(self) -> None:
         """mitmproxy says so only after the handshake."""
         waiting, self._waiting = self._waiting, None
-        if waiting:
+        if waiting and not self._may_have_judged():
             self._run.to_client.excuse(waiting[0])
             self._run.abandoned(waiting[1], self._number)
         self._drop()
 
     def client_disconnected(self, _: object) -> None:
         self._drop()
+
+    def _may_have_judged(self) -> bool:
+        """Whether a client that left without a word may have refused the certificate that it was shown."""
+        if self._answered_at is None:
+            return False
+        return bool(self._waived) or monotonic() - self._answered_at < _TIME_TO_JUDGE
 
     def _listen_for_a_greeting(self, client: connection.Client, tunnel: Address) -> None:
         """The client of a mail server would wait for ever for one, and we for its request."""
@@ -146,6 +164,7 @@ class Preflight:
                 return
             dialled = task.result() if task.done() and not task.cancelled() else None
             if dialled and dialled.has_spoken() and not dialled.reader.has_ended:
+                self._waiting = None
                 self._run.spoke_first(tunnel, self._number, dialled.tls.address)
                 self._run.to_client.excuse(client)
                 self._transport.abort()
