@@ -122,6 +122,7 @@ def test_a_repeated_header_may_be_a_list_or_lines(tmp_path):
             entry({"text": "\ufffdPNG", "mimeType": "image/png"}),
             "its response body was saved as text, which lost some of its bytes",
         ),
+        (entry({"text": "cut \ud83d"}), "its response body was saved as text, which lost some of its bytes"),
         (entry({"size": 22, "text": "ab"}, {**GZIP, "content-length": "22"}), b"ab"),
         (
             entry({"text": "[scrubbed]", "encoding": "base64"}),

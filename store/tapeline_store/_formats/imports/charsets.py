@@ -35,9 +35,7 @@ def encode(text: str, charset: str) -> bytes | None:
 
 def restore(text: str, headers: Headers, lengths: Collection[int], *, garbles: bool) -> tuple[bytes, Headers]:
     """The body, and headers that agree with it. `garbles`: the tool reads undeclared text as Windows-1252."""
-    kind, utf8 = header(headers, "content-type"), encode(text, "utf-8")
-    if utf8 is None:
-        raise ValueError("it holds half of a surrogate pair")
+    kind, utf8 = header(headers, "content-type"), text.encode(errors="surrogateescape")
     stated = _CHARSET.search(kind)
     marked = _IN_MARKUP.search(text[:1024]) if re.search("(?i)html|xml", kind) else None
     charset = stated[2] if stated else marked[1] if marked else ""

@@ -40,6 +40,7 @@ _EXACT = (_OURS, polly.CREATOR)
 _GARBLING = ("webinspector", "playwright", "mitmproxy")
 #: They write a `mimeType` where no Content-Type was sent.
 _INVENTING_TYPES = ("playwright", polly.CREATOR)
+_LOST_AS_TEXT = Lacking("was saved as text, which lost some of its bytes")
 _NOT_BASE64 = Lacking("is not the base64 that it is said to be")
 _PADDING = "\0" * 64
 _TEXTUAL = re.compile(r"(?i)text/|json|xml|script|urlencoded")
@@ -292,6 +293,8 @@ def _from_base64(text: str) -> bytes:
 
 def _damage(content: _Content) -> Lacking | None:
     """Tools that scrub a HAR file write a word such as REDACTED over a body, and leave its encoding."""
+    if charsets.encode(content.text or "", "utf-8") is None:  # half of a surrogate pair
+        return _LOST_AS_TEXT
     text = (content.text or "") * _is_base64(content)
     try:
         _from_base64(text)
@@ -313,7 +316,7 @@ def _unless_spoiled(body: bytes, content: _Content, headers: Headers, expected: 
     if "\ufffd" in (content.text or "") and len(body) != expected:
         kind = header(headers, "content-type")
         if expected or (kind and not _TEXTUAL.search(kind)):
-            return Lacking("was saved as text, which lost some of its bytes")
+            return _LOST_AS_TEXT
     if len(body) < expected:
         return Lacking(f"is cut short, at {len(body):,} of {expected:,} bytes")
     return body
