@@ -13,6 +13,7 @@ from support.chats import ask, assistant, result, run_of, tool, user, uses
 from support.matching import matcher, served
 from support.runs import Builder, call, diff
 from tapeline._cli.explaining import describe_differences
+from tapeline_addons._explaining.diff.equivalence import Glossary
 from tapeline_addons._settings import MaskSettings
 from tapeline_addons._text.alignment import align_items
 from tapeline_addons._text.hunks import visible
@@ -393,3 +394,11 @@ def test_an_edit_that_is_made_many_times_does_not_crowd_another_out():
     )
     new = old.replace("tidy", "neat").replace("Bo.", "all customers.")
     assert "all customers" in printed(*(run_of((ask(CLERK, text), "ok")) for text in (old, new)))
+
+
+@given(st.text("ab /é", min_size=6, max_size=20), st.text("ab /é", max_size=4), st.text("ab /é", max_size=4))
+def test_a_served_phrase_is_found_whatever_stands_beside_it(phrase, before, after):
+    glossary, text = Glossary(), f"{before}{phrase} .{after}"
+    glossary.learn("OLD", f"{phrase} .")
+    assert glossary.translate(text) == text.replace(f"{phrase} .", "OLD")
+    assert glossary.translate(f"{before}{phrase} !") == f"{before}{phrase} !"

@@ -37,6 +37,7 @@ from ..._settings import Settings, SlotRule
 URL_SAFE = str.maketrans("+/", "-_")
 _SHORTEST_VALUE = 6
 _WORD = re.compile(rf"{RESERVED.pattern}|[\w-]{{{_SHORTEST_VALUE},}}")
+_GAP = re.compile(r"\W+")
 
 
 class Glossary:
@@ -44,8 +45,9 @@ class Glossary:
 
     def __init__(self) -> None:
         self._whole: dict[str, str] = {}
-        #: Those that are not one word, and so must be searched for.
-        self._phrases: dict[str, str] = {}
+        #: Those that are not one word, and so must be searched for. Each is filed, with its number, under a
+        #: word that a text must have to hold it, or else under "".
+        self._phrases: dict[str, list[tuple[int, str]]] = {}
         self._translated: dict[str, str] = {}
         #: By what a text was translated to.
         self.originals: dict[str, str] = {}
@@ -55,9 +57,11 @@ class Glossary:
 
     def learn(self, old: str, new: str) -> None:
         if old and new and self._whole.get(new, new) != old:
+            if new not in self._whole and len(new) >= _SHORTEST_VALUE and not _WORD.fullmatch(new):
+                inner = _GAP.split(new)[1:-1]  # the outer two may be parts of longer words
+                rarest = min(inner, key=lambda word: len(self._phrases.get(word, ())), default="")
+                self._phrases.setdefault(rarest, []).append((len(self._whole), new))
             self._whole[new] = old
-            if len(new) >= _SHORTEST_VALUE and not _WORD.fullmatch(new):
-                self._phrases[new] = old
 
     def translate(self, value: Any) -> Any:
         if not self._whole:
@@ -84,8 +88,9 @@ class Glossary:
         return self.originals.get(value, value) if isinstance(value, str) else value
 
     def _within(self, text: str) -> str:
-        for new, old in self._phrases.items():
-            text = text.replace(new, old)
+        words = self._phrases.keys() & {"", *_GAP.split(text)} if self._phrases else ()
+        for _, new in sorted(phrase for word in words for phrase in self._phrases[word]):
+            text = text.replace(new, self._whole[new])
         return _WORD.sub(lambda found: self._whole.get(found[0], found[0]), text)
 
 
