@@ -93,6 +93,8 @@ def test_a_program_that_stops_verifying_or_starts_to_has_diverged(tapeline):
         env = {"SERVER": server.url}
         tapeline.record(strict, env=env)
         assert [step["method"] for step in tapeline.steps()] == ["CONNECT"]
+        edited = tapeline("fork", "last", "--edit", "1", "500", "--", *strict, env=env, code=125)
+        assert "step 1 is a TLS handshake that failed" in edited.stderr
         assert tapeline.replay(lax, env=env, code=None).report["verdict"] == "diverged"
         tapeline.record(program(tapeline, *CLIENTS["requests"]), env=env)
         assert tapeline.replay(lax, env=env, code=None).report["verdict"] == "diverged"
