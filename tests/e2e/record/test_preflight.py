@@ -62,9 +62,10 @@ def patient(tapeline):
     """A server's handshake is waited for, however slow this machine is."""
     tapeline.env |= {"NODE": str(tool("node")), "WAIT": "60"} | tapeline.patched("""
         import os
+        from tapeline._program.settling import turns
         from tapeline._record.mitm import preflight
         preflight._LONGEST_WAIT = int(os.environ["WAIT"])
-        preflight._TIME_TO_JUDGE = int(os.environ.get("JUDGE", 60))
+        turns._SHORTEST_HOLD = float(os.environ.get("SHORTEST", 60))
     """)
 
 
@@ -271,40 +272,35 @@ def test_a_call_that_loses_a_race_while_it_connects_loses_it_again_in_replay(tap
     assert tapeline.replay(command).stdout == done.stdout
 
 
-def test_a_cancelled_call_that_leaves_its_socket_open_is_not_taken_for_distrust(tapeline):
-    cancelled = threading.Event()
-    with OddServer(tls=tls_context()) as slow, OddServer() as told:
-        slow.verify_request = lambda *_: cancelled.wait(60)
-        told.verify_request = lambda *_: cancelled.set() or True
-        command = tapeline.script(f"""
-            import asyncio, httpx
-            async def main():
-                async with httpx.AsyncClient(timeout=60) as client:
-                    try:
-                        await asyncio.wait_for(client.get("{slow.url}/plain"), 2)
-                    except TimeoutError:
-                        await client.get("{told.url}/plain")
-                    show((await client.get("{slow.url}/plain")).text)
+TIMED = {
+    "httpx": """
+        import asyncio, httpx
+        async def main():
+            async with httpx.AsyncClient(timeout=60) as client:
+                await asyncio.wait_for(client.get(os.environ["SERVER"]), 4)
+        try:
             asyncio.run(main())
-        """)
-        done = tapeline.record(command, env={"JUDGE": "0"})
-    assert (printed(done.stdout), "does not trust" in done.stderr) == (["hello"], False)
-    assert sorted(step["method"] for step in tapeline.steps()) == ["DIAL", "GET", "GET"]
-    assert tapeline.replay(command).stdout == done.stdout
+        except TimeoutError:
+            show("TimeoutError")
+    """,
+    "node": """
+        source = '''fetch(process.env.SERVER, {signal: AbortSignal.timeout(4000)})
+            .catch(error => { console.log(JSON.stringify(error.name)); process.exit() })'''
+        os.execv(os.environ["NODE"], ["node", "-e", source])
+    """,
+}
 
 
-def test_a_client_that_hangs_up_on_our_certificate_without_a_word_is_still_named(tapeline):
-    with OddServer(tls=tls_context()) as server:
-        done = tapeline.record(f"""
-            import asyncio, httpx, ssl
-            client = httpx.AsyncClient(verify=ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT))
-            try:
-                asyncio.run(client.get("{server.url}/plain"))
-            except httpx.ConnectError:
-                show(fetch("/plain", base="{server.url}"))
-        """)
-    assert "does not trust" in done.stderr
+@pytest.mark.parametrize("client", TIMED)
+def test_a_call_that_a_timer_cancels_while_it_connects_is_in_the_log(tapeline, sealable, client):
+    """These leave their sockets open, so that nothing shows that they have given up."""
+    command = tapeline.script(TIMED[client])
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        env = {"SERVER": f"https://localhost:{silent.getsockname()[1]}/plain"}
+        done = tapeline.record(command, "--transparent", env=env | {"SHORTEST": "0.5"})
+    assert (printed(done.stdout), "does not trust" in done.stderr) == (["TimeoutError"], False)
     assert [step["method"] for step in tapeline.steps()] == ["GET"]
+    assert tapeline.replay(command, env=env).stdout == done.stdout
 
 
 def test_a_server_that_speaks_first_under_tls_is_named_and_nobody_waits(tapeline):

@@ -6,12 +6,13 @@ from another server connection than the last, the program is left to finish reac
 A stream's final event and its end count as one turn. Between the two, openai's async client runs a timer of
 100 ms, and an answer given in that time would race with the timer.
 
-No answer is given while a call is held up before its request. The program might cancel that call on hearing
-the answer, and the log would not show that the call came first.
+A call may be *held* before it has sent its request. If the program cancelled it then, the log would not show
+it. So it is let go before anything that could cancel it: another call's answer, or a timer of the program's.
 """
 
 import asyncio
 from collections.abc import Callable
+from functools import partial
 from time import monotonic
 from typing import Any
 
@@ -26,8 +27,10 @@ _LONGEST_QUEUE = 2.0
 _LONGEST_QUEUE_IN_A_CROWD, _CROWD_LASTS = 0.05, 5.0
 #: Seconds that the others wait, after a final event, for that stream to end or its client to leave.
 _TIME_TO_END = 0.25
-#: Seconds that an answer waits for calls that are held up. They are then let go.
-_TIME_FOR_HOLDS = 0.1
+#: Seconds that an answer waits for calls that are held. More could trip the time limit of its own call.
+_TIME_FOR_HOLDS = 0.02
+#: Seconds that a call is held before the program's timers are looked at.
+_SHORTEST_HOLD = 0.05
 _PAUSE = 0.002
 
 
@@ -41,7 +44,7 @@ class Turns:
         self._lock = asyncio.Lock()
         self._last: object = None
         self._written = self._crowded_until = 0.0
-        #: One for each call that is held up. It is done when the call is let go.
+        #: One for each call that is held. It is done when the call is let go.
         self._holds: set[asyncio.Future[None]] = set()
         #: How many turns there have been.
         self.count = 0
@@ -70,10 +73,15 @@ class Turns:
             self._give(taker)
 
     async def hold(self, until: asyncio.Future[Any], seconds: float) -> None:
-        """Holds up a call that has sent no request yet. An answer to another call may cut that short."""
+        """Holds a call that has sent no request yet, for at most that long."""
         self._holds.add(hold := asyncio.get_running_loop().create_future())
+        wait, began = partial(asyncio.wait, [until, hold], return_when=asyncio.FIRST_COMPLETED), monotonic()
         try:
-            await asyncio.wait([until, hold], timeout=seconds, return_when=asyncio.FIRST_COMPLETED)
+            done, _ = await wait(timeout=min(seconds, _SHORTEST_HOLD))
+            if not done:
+                # The other half of the timer is left for the call to send its request.
+                seconds = min(seconds, self._watch.shortest_timer() / 2) if self._watch else seconds
+                await wait(timeout=began + seconds - monotonic())
         finally:
             self._holds.remove(hold)
             hold.cancel()

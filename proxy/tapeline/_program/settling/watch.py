@@ -140,6 +140,11 @@ class Watch:
     def pids(self) -> list[int]:
         return list({pid for pid, _ in self._probe.look()})
 
+    def shortest_timer(self) -> float:
+        """In seconds, of all that the program's threads are seen to be sleeping on."""
+        timers = map(self._probe.timer, self._probe.look())
+        return min((timer for timer in timers if timer is not None and timer > 0), default=inf)
+
     async def settle(self, written: float, gap: float = 0, timing: Timing | None = None) -> None:
         """`written` is when the program was last given something. In the recording it then had `gap`."""
         await asyncio.sleep(max(written + _PAUSE - monotonic(), 0))

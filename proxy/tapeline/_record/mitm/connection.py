@@ -163,8 +163,6 @@ class ClientConnection(LiveConnectionHandler):
         finally:
             if self._preflight and not data:
                 self._preflight.client_left()
-        if self._preflight and data:
-            self._preflight.client_spoke()
         acknowledge(self.transport)
         return data
 

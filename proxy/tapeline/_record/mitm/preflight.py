@@ -12,7 +12,6 @@ except through a parent proxy.
 import asyncio
 from collections.abc import Callable
 from functools import partial
-from time import monotonic
 
 from mitmproxy import connection, tls
 
@@ -31,13 +30,10 @@ from .routing import REMEDY
 from .tls import Tls
 from .tls_to_server import TlsToServer
 
-#: Seconds that a client's handshake waits for the server's. A client that gives up in its handshake leaves
-#: no request by which a replay could tell it from another, so this is less than any usual time limit.
+#: Seconds that a client's handshake waits for the server's, at most. A client that gives up in its handshake
+#: leaves no request by which a replay could tell it from another, so this is less than any usual time limit.
 _LONGEST_WAIT = 0.5
 _TIME_TO_GREET = 0.5
-#: Seconds within which a client that does not accept a certificate hangs up. One that is silent for longer
-#: was cancelled while it waited, and has left its socket open, as httpx does.
-_TIME_TO_JUDGE = 0.25
 
 
 class Preflights:
@@ -90,9 +86,8 @@ class Preflight:
         self._dialling: Dialling | None = None
         #: A request is waiting for the early connection.
         self._is_wanted = False
-        #: The client and its server, from when its handshake is held until it says more.
+        #: The client and its server, while its handshake is held.
         self._waiting: tuple[connection.Client, Address] | None = None
-        self._answered_at: float | None = None
         #: The server for which the client was shown a certificate that nobody trusts.
         self._waived: Address | None = None
 
@@ -106,11 +101,11 @@ class Preflight:
         caught_at = self._destination.host if self._destination and self._destination.aliases else ""
         if task := run.dials.dial(address, name, client.alpn_offers, caught_at):
             self._dialling = None if address in run.dials.through_parent else task
-            self._waiting, self._answered_at = (client, tunnel), None
+            self._waiting = client, tunnel
             await run.turns.hold(task, _LONGEST_WAIT)
             if not self._waiting:
                 return
-            self._answered_at = monotonic()
+            self._waiting = None
             self._listen_for_a_greeting(client, tunnel)
         if address in run.dials.speak_only_h2 and b"h2" in client.alpn_offers:
             run.to_client.prefer_h2(client)
@@ -134,26 +129,16 @@ class Preflight:
         self._run.to_server.adopt(server, dialled.tls)
         return dialled.reader, dialled.writer
 
-    def client_spoke(self) -> None:
-        if self._answered_at is not None:
-            self._waiting = None
-
     def client_left(self) -> None:
         """mitmproxy says so only after the handshake."""
         waiting, self._waiting = self._waiting, None
-        if waiting and not self._may_have_judged():
+        if waiting:
             self._run.to_client.excuse(waiting[0])
             self._run.abandoned(waiting[1], self._number)
         self._drop()
 
     def client_disconnected(self, _: object) -> None:
         self._drop()
-
-    def _may_have_judged(self) -> bool:
-        """Whether a client that left without a word may have refused the certificate that it was shown."""
-        if self._answered_at is None:
-            return False
-        return bool(self._waived) or monotonic() - self._answered_at < _TIME_TO_JUDGE
 
     def _listen_for_a_greeting(self, client: connection.Client, tunnel: Address) -> None:
         """The client of a mail server would wait for ever for one, and we for its request."""
@@ -164,7 +149,6 @@ class Preflight:
                 return
             dialled = task.result() if task.done() and not task.cancelled() else None
             if dialled and dialled.has_spoken() and not dialled.reader.has_ended:
-                self._waiting = None
                 self._run.spoke_first(tunnel, self._number, dialled.tls.address)
                 self._run.to_client.excuse(client)
                 self._transport.abort()
