@@ -85,10 +85,12 @@ def test_bombs_and_bottomless_json_are_forwarded_and_replayed_by_their_bytes(tap
         if request.path == "/back"
         else reply.json(len(request.body))
     )
+    # The answer must come in one read, or it counts as a stream and is decoded up to the limit. TLS would
+    # cut it into two records.
     command = tapeline.script(f"""
         for coding in {list(bodies)}:
             show(fetch("/", open(coding, "rb").read(), headers={{"Content-Encoding": coding}})[1])
-        show(str(len(Client().open("/back").read())))
+        show(str(len(Client(PLAIN_URL).open("/back").read())))
     """)
     recorded = tapeline.record(command, "--tape", "run.tape", **CAPPED).stdout
     assert printed(recorded) == [str(len(body)) for body in (*bodies.values(), bodies["zstd"])]
