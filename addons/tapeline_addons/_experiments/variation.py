@@ -13,7 +13,7 @@ from tapeline_store._run import Run
 from .._explaining.envelopes import Envelope
 from .._matching.masks import as_masked
 from .._protocols import jsonrpc, sse
-from .._protocols.call import ABANDONED, REFUSED, Call
+from .._protocols.call import Call, is_failed_handshake
 from .._protocols.databases import is_statement
 from .._protocols.documents import parse
 from .._protocols.endpoints import Endpoints, Target
@@ -111,7 +111,7 @@ def edit(run: Run, seq: int, answer: bytes | int) -> Reply:
         raise TapelineError(
             f"step {seq} is not an HTTP call with an answer to edit: `tapeline show` lists them"
         )
-    if step.request.method in (REFUSED, ABANDONED) and not step.head:
+    if is_failed_handshake(step):
         raise TapelineError(f"step {seq} is a TLS handshake that failed, so there is no request to answer")
     if isinstance(answer, int):
         message = f"status {answer}, injected by Tapeline"

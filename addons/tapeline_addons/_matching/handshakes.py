@@ -4,7 +4,7 @@ from collections.abc import Container, Iterable
 
 from tapeline_store._run import Step
 
-from .._protocols.call import ABANDONED, REFUSED, Call
+from .._protocols.call import ABANDONED, REFUSED, Call, is_failed_handshake
 from .._protocols.endpoints import Target
 
 
@@ -16,9 +16,7 @@ class Handshakes:
         steps = list(steps)
         #: For each server with which a handshake failed: its steps, in the order of their connections.
         self._by_server: dict[tuple[str, int], list[Step]] = {
-            _server(step): []
-            for step in steps
-            if step.request.method in (REFUSED, ABANDONED) and not step.head
+            _server(step): [] for step in steps if is_failed_handshake(step)
         }
         for step in sorted(steps, key=lambda step: step.request.connection) if self._by_server else ():
             self._by_server.get(_server(step), []).append(step)

@@ -6,7 +6,7 @@ import msgspec
 
 from tapeline_store._codings import CodingError, codings, decode
 from tapeline_store._events import Headers, Request, without
-from tapeline_store._run import Run
+from tapeline_store._run import Run, Step
 
 from .endpoints import absolute_url
 
@@ -46,3 +46,7 @@ class Call(msgspec.Struct, frozen=True):
     @classmethod
     def recorded(cls, run: Run, request: Request) -> "Call":
         return cls(request.method, request.url, request.headers, run.body(request.body), request.opaque)
+
+
+def is_failed_handshake(step: Step) -> bool:
+    return step.request.method in (REFUSED, ABANDONED) and not step.head
