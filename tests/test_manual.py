@@ -56,8 +56,8 @@ def run(line, folder, env):
 
 
 def steady(text):
-    """Without the durations, and the spacing that follows from them."""
-    return " ".join(re.sub(r"\d+\.\d+s", "", text).split())
+    """Without the durations, the spacing that follows from them, and which demo worker asked first."""
+    return " ".join(re.sub(r"\d+\.\d+s|(?<=heard \d: step )[56]\b", "", text).split())
 
 
 def test_the_ci_page_runs_as_written(tapeline, mock, sealable):

@@ -229,7 +229,7 @@ def explore(
         again = shlex.join(
             ["tapeline", "fork", reference, *flags, *["--no-seal"] * (not sealed), "--", *command]
         )
-        pairs = " and ".join(f"steps {one} and {other}" for one, other in finding.swaps)
+        pairs = " and ".join(f"steps {one} and {other}" for one, other in map(sorted, finding.swaps))
         lines = [f"found a race, with {pairs} swapped", ""]
         miss = finding.divergence and msgspec.structs.replace(finding.divergence, rule=None)
         lines += (

@@ -12,6 +12,7 @@ _WORDS = {
     "You are the schema agent.": "column renamed",
     "You are the backfill agent.": "backfill ready",
 }
+_WORKERS = ("You are the schema agent.", "You are the backfill agent.")
 _SLOW = 0.25
 
 
@@ -23,6 +24,7 @@ class Provider(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}"
         #: What the slower worker says. On an ordinary day the backfill takes longer.
         self.slower = "backfill ready"
+        self._both_asked = threading.Barrier(len(_WORKERS), timeout=60)
         threading.Thread(target=self.serve_forever, args=[0.05], daemon=True).start()
 
     def stop(self) -> None:
@@ -39,6 +41,10 @@ class Provider(ThreadingHTTPServer):
             step = "drop_old_column" if heard[-1] == "column renamed" else "run_backfill"
             call = {"name": "approve", "arguments": json.dumps({"step": step})}
             message["tool_calls"] = [{"id": "call_approve_1", "type": "function", "function": call}]
+        if role in _WORKERS:
+            # A real model takes long enough for both to have asked. Without this, a worker that starts late
+            # would ask after the other's answer, and the steps would not have the manual's numbers.
+            self._both_asked.wait()
         time.sleep(_SLOW if message["content"] == self.slower else 0)
         choice = {"index": 0, "message": message, "finish_reason": "stop" if role in _WORDS else "tool_calls"}
         return {"object": "chat.completion", "model": "scripted-2026-01-01", "choices": [choice]}
