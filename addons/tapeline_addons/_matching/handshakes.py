@@ -1,6 +1,7 @@
 """Says which of a replay's TLS handshakes is to fail as a recorded one did. It has no request to go by."""
 
 from collections.abc import Container, Iterable
+from itertools import takewhile
 
 from tapeline_store._run import Step
 
@@ -24,8 +25,13 @@ class Handshakes:
     def expects(self, call: Call) -> bool:
         steps = self._by_server.get(Target.of(call.url)[:2], ())
         methods = (step.request.method for step in steps if step.seq in self._unplayed)
-        # An untrusted certificate does no harm to a client that takes any. A wait would, so it must be due.
-        return REFUSED in methods if call.method == REFUSED else next(methods, "") == ABANDONED
+        if call.method == ABANDONED:  # a wait would harm any other client, so it must be due
+            return next(methods, "") == ABANDONED
+        # An untrusted certificate does no harm to a client that takes any, so it may come early. But not
+        # before the first calls that failed: those may have been shown a trusted one, while the recorder was
+        # still waiting for the server's.
+        early = takewhile(lambda step: not step.head and step.request.method != REFUSED, steps)
+        return REFUSED in methods and not any(step.seq in self._unplayed for step in early)
 
 
 def _server(step: Step) -> tuple[str, int]:

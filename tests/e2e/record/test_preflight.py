@@ -153,6 +153,16 @@ def test_a_handshake_that_outlasts_the_wait_is_used_only_if_it_is_trusted(tapeli
     assert tapeline.replay(command, env=env).stdout == done.stdout
 
 
+def test_a_refusal_is_not_replayed_before_a_first_call_that_was_shown_a_trusted_certificate(tapeline):
+    command = program(tapeline, *[CLIENTS["requests"][0]] * 2)
+    with OddServer(tls=tls_context(authority=trustme.CA())) as server:
+        env = {"SERVER": server.url}
+        done = tapeline.record(command, env=env | {"WAIT": "0"})
+    assert [step["method"] for step in tapeline.steps()] == ["GET", "CONNECT"]
+    assert [outcome == "certificate" for outcome in printed(done.stdout)] == [False, True]
+    assert tapeline.replay(command, env=env).stdout == done.stdout
+
+
 def test_an_early_connection_that_its_server_has_closed_is_not_used(tapeline):
     context, closed = tls_context(), tapeline.folder / "closed"
 
