@@ -26,6 +26,7 @@ from .last_bytes import LastBytes
 from .patches import OURS, ends_by_closing
 from .preflight import Preflight
 from .routing import CaughtOnLoopback, Forwarding
+from .slow_connections import SlowConnections
 from .tls import Tls
 from .tls_to_server import TlsToServer
 
@@ -74,7 +75,7 @@ class ClientConnection(LiveConnectionHandler):
         self._number = client.number
         self._preflight = preflight
         caught = CaughtOnLoopback(destination) if destination and destination.aliases else None
-        self._addons = (*shared.tls, preflight, caught, *addons, Forwarding())
+        self._addons = (*shared.tls, preflight, caught, *addons, Forwarding(), SlowConnections(shared.warn))
         #: The latest, which over HTTP/1.1 is the only one.
         self._flow: http.HTTPFlow | None = None
         self._asked_at = 0

@@ -6,7 +6,7 @@ from typing import cast
 from weakref import WeakKeyDictionary, WeakSet
 
 from cachetools import LRUCache
-from mitmproxy import connection, tls
+from mitmproxy import connection, http, tls
 from mitmproxy.proxy.server_hooks import ServerConnectionHookData
 from OpenSSL import SSL
 
@@ -23,6 +23,8 @@ class Tls:
         self._connections: WeakKeyDictionary[connection.Connection, _ToClient] = WeakKeyDictionary()
         #: Clients' addresses, each with a host that it has sent something to.
         self._heard: LRUCache[tuple[str, str], bool] = LRUCache(4096)
+        #: Those that have given up on a call to that host, and not yet connected to it again.
+        self._gave_up: LRUCache[tuple[str, str], bool] = LRUCache(4096)
         self._on_refusal: WeakKeyDictionary[connection.Connection, Callable[[], None]] = WeakKeyDictionary()
         self._prefers_h2: WeakSet[connection.Connection] = WeakSet()
         self._context = _new_context()
@@ -33,7 +35,7 @@ class Tls:
         """This client is to be shown a certificate that nobody trusts."""
         self._on_refusal[client] = on_refusal
 
-    def excuse(self, client: connection.Client) -> None:
+    def excuse(self, client: connection.Connection) -> None:
         """This client is leaving for a reason that is known, and not for our certificate."""
         self._on_refusal[client] = lambda: None
 
@@ -43,6 +45,9 @@ class Tls:
     def tls_start_client(self, data: tls.TlsData) -> None:
         host, address = _host(data), data.context.client.peername[0]
         is_untrusted = data.conn in self._on_refusal
+        # Node connects again for a call that it has given up on, and then breaks that handshake off.
+        if self._gave_up.pop((address, host), False) and not is_untrusted:
+            self.excuse(data.conn)
         # In a context of its own no session can be resumed, which would pass the certificate by.
         ours = _ToClient(_new_context() if is_untrusted else self._context)
         data.ssl_conn = self._connections[data.conn] = ours
@@ -56,6 +61,11 @@ class Tls:
     def server_connected(self, data: ServerConnectionHookData) -> None:
         if data.client.alpn == b"h2" and not data.client.tls:
             data.server.alpn = b"h2"
+
+    def error(self, flow: http.HTTPFlow) -> None:
+        client = flow.client_conn
+        if client.tls and not client.connected:
+            self._gave_up[client.peername[0], client.sni or flow.request.host] = True
 
     def tls_failed_client(self, data: tls.TlsData) -> None:
         self._connections.pop(data.conn, None)

@@ -78,6 +78,8 @@ class Shared:
     open: set["Connection"]
     #: The hosts to which a client has sent something over TLS.
     heard: set[str] = field(default_factory=set)
+    #: Those to which a client has given up on a call, and not yet connected again.
+    gave_up: set[str] = field(default_factory=set)
     heads: KnownHeads = field(default_factory=KnownHeads)
 
 
@@ -96,6 +98,8 @@ class Connection(Wire):
         self._unheard = ""
         #: The step that the client plays if it refuses the certificate, which is then one that nobody trusts.
         self._refusal: Call | None = None
+        #: Node connects again for a call that it has given up on, and then breaks that handshake off.
+        self._is_excused = False
         #: What has taken the connection over from HTTP/1.1.
         self._switched: Callable[[bytes], None] | None = None
         self._relayed: asyncio.StreamReader | None = None
@@ -109,6 +113,8 @@ class Connection(Wire):
         #: A head that needed no parsing, until its body is whole.
         self._head: Head | None = None
         self._answering = False
+        #: The latest that was asked of the tape.
+        self._response: Response | None = None
         #: Bytes of later requests that have come while one is being answered.
         self._ahead = 0
         shared.open.add(self)
@@ -154,6 +160,8 @@ class Connection(Wire):
 
     def closed(self) -> None:
         self._shared.open.discard(self)
+        if self._tunnel and self._response and not self._response.is_over:
+            self._shared.gave_up.add(self._tunnel.host)
         is_telling = self._refusal or self._unheard not in self._shared.heard
         if self._unheard and not self._shaking_hands and is_telling:
             self.distrusted()  # wget judges a certificate after the handshake
@@ -170,7 +178,7 @@ class Connection(Wire):
     def distrusted(self) -> None:
         if self._refusal:
             self._play_handshake(self._refusal)
-        else:
+        elif not self._is_excused:
             self._shared.warn(distrust(self._tunnel.host if self._tunnel else ""))
 
     def admit(self, request: h11.Request) -> h11.Request | None:
@@ -281,6 +289,7 @@ class Connection(Wire):
             socket = WebSocket(self, response, header(headers, "sec-websocket-key"), self._switch)
             self._on_close, socket.on_message = self._ask(origin, method, path, headers, body, socket)
         else:
+            self._response = response
             self._on_close = self._ask(origin, method, path, headers, body, response).left
 
     def _ask(
@@ -356,6 +365,8 @@ class Connection(Wire):
             self._switched, self._on_close = lambda _: None, self._play_handshake(call).left
             return None
         self._tunnel, self._unheard = origin._replace(scheme="https"), origin.host
+        self._is_excused = origin.host in self._shared.gave_up
+        self._shared.gave_up.discard(origin.host)
         if answerer.expects(call := Call.handshake(REFUSED, *server)):
             self._refusal = call
             return self._shared.authority.context(origin.host, is_trusted=False)

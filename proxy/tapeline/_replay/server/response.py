@@ -16,6 +16,7 @@ class Response:
     """The outlet that writes one HTTP/1.1 response, with its headers as they were recorded."""
 
     def __init__(self, wire: Wire, method: str, keep_alive: bool, next_request: Callable[[], None]) -> None:
+        self.is_over = False
         self._wire = wire
         self._method = method
         self._keep_alive = keep_alive
@@ -45,11 +46,13 @@ class Response:
         self.cut()
 
     def end(self, trailers: Headers = ()) -> None:
+        self.is_over = True
         if self._chunked:
             self._send_lines("0", trailers)
         self._wire.then(self._next_request if self._keep_alive else self._wire.close)
 
     def cut(self) -> None:
+        self.is_over = True
         self._wire.then(self._wire.reset if self._until_close else self._wire.close)
 
     def flush(self) -> None:
