@@ -9,6 +9,8 @@ from typing import NamedTuple
 
 from tapeline_addons._protocols.endpoints import is_loopback
 
+from . import sock_diag
+
 _ANY_ADDRESS = {"0.0.0.0": "127.0.0.1", "::": "::1"}
 _OPEN_STATES = ("01", "02", "0A")
 
@@ -52,27 +54,35 @@ class OwnServers:
 
     def strangers(self, known_ports: Collection[int] = ()) -> list[str]:
         """What the program is connected to, other than the proxy and itself."""
-        sockets = list(self._sockets())
+        sockets = self._sockets()
         own = {one.local[1] for one in sockets} | {self._proxy_port, *known_ports}
         serving = {one.local[1] for one in sockets if not one.remote}
         remotes = (one.remote for one in sockets if one.remote and one.local[1] not in serving)
         return [f"{host}:{port}" for host, port in remotes if not (is_loopback(host) and port in own)]
 
-    def _sockets(self) -> Iterator[_Socket]:
+    def _sockets(self) -> list[_Socket]:
         if self._sealed_pid:
-            yield from _in_namespace(self._sealed_pid)
-            return
-        import psutil
+            return list(_in_namespace(self._sealed_pid))
+        pids = self._pids()
+        try:
+            found = sock_diag.tcp_sockets(sock_diag.inodes_of(pids))
+            return [_Socket(unmapped(*local), remote and unmapped(*remote)) for local, remote in found]
+        except OSError:
+            return list(_by_psutil(pids))
 
-        for pid in self._pids():
-            with suppress(psutil.Error):
-                for one in psutil.Process(pid).net_connections("tcp"):
-                    if one.raddr or one.status == "LISTEN":
-                        yield _Socket(unmapped(*one.laddr), unmapped(*one.raddr) if one.raddr else None)
+
+def _by_psutil(pids: list[int]) -> Iterator[_Socket]:
+    import psutil
+
+    for pid in pids:
+        with suppress(psutil.Error):
+            for one in psutil.Process(pid).net_connections("tcp"):
+                if one.raddr or one.status == "LISTEN":
+                    yield _Socket(unmapped(*one.laddr), unmapped(*one.raddr) if one.raddr else None)
 
 
 def _in_namespace(pid: int) -> Iterator[_Socket]:
-    """psutil reads only the table of the namespace that it runs in."""
+    """The other two ways see only the namespace that we run in."""
     for table in ("tcp", "tcp6"):
         with suppress(OSError):
             for row in Path(f"/proc/{pid}/net/{table}").read_text().splitlines()[1:]:

@@ -43,7 +43,7 @@ class ProgramRouting(Routing):
         self._allowed_ports = allowed_ports
         #: In words: the servers that were spoken to in a protocol that is not recorded.
         self.passed_on: dict[str, None] = {}
-        #: Servers that answered and were not the program's. To find that out takes some 20 ms.
+        #: Servers that answered and were not the program's. To find that out takes milliseconds.
         self._foreign: TTLCache[tuple[str, int], bool] = TTLCache(1024, 30)
 
     def own_server(self, host: str, port: int) -> tuple[str, int] | None:
