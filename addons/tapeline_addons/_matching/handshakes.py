@@ -5,7 +5,7 @@ from itertools import takewhile
 
 from tapeline_store._run import Step
 
-from .._protocols.call import ABANDONED, REFUSED, Call, is_failed_handshake
+from .._protocols.call import ABANDONED, NOT_YET_SENT, REFUSED, Call, is_failed_handshake
 from .._protocols.endpoints import Target
 
 
@@ -28,10 +28,14 @@ class Handshakes:
         if call.method == ABANDONED:  # a wait would harm any other client, so it must be due
             return next(methods, "") == ABANDONED
         # An untrusted certificate does no harm to a client that takes any, so it may come early. But not
-        # before the first calls that failed: those may have been shown a trusted one, while the recorder was
-        # still waiting for the server's.
-        early = takewhile(lambda step: not step.head and step.request.method != REFUSED, steps)
+        # before the first calls that were never sent: those may have been shown a trusted one, while the
+        # recorder was still waiting for the server's.
+        early = takewhile(lambda step: _was_never_sent(step) and step.request.method != REFUSED, steps)
         return REFUSED in methods and not any(step.seq in self._unplayed for step in early)
+
+
+def _was_never_sent(step: Step) -> bool:
+    return step.end.how == "failed" or step.end.detail == NOT_YET_SENT or is_failed_handshake(step)
 
 
 def _server(step: Step) -> tuple[str, int]:

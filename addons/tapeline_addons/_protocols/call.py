@@ -12,6 +12,8 @@ from .endpoints import absolute_url
 
 #: The methods of steps that ended in their TLS handshake: the program refused the certificate, or gave up.
 REFUSED, ABANDONED = "CONNECT", "DIAL"
+#: The detail of a step whose client left while its server was still being connected to.
+NOT_YET_SENT = "it had not been sent yet"
 #: What a client says to its proxy, and not to the server.
 PROXY_HEADERS = ("proxy-authorization", "proxy-connection")
 

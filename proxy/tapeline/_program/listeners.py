@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from tapeline_addons._protocols.endpoints import is_loopback
+from tapeline_addons._protocols.endpoints import bracketed, is_loopback
 
 from . import sock_diag
 
@@ -58,7 +58,9 @@ class OwnServers:
         own = {one.local[1] for one in sockets} | {self._proxy_port, *known_ports}
         serving = {one.local[1] for one in sockets if not one.remote}
         remotes = (one.remote for one in sockets if one.remote and one.local[1] not in serving)
-        return [f"{host}:{port}" for host, port in remotes if not (is_loopback(host) and port in own)]
+        return [
+            f"{bracketed(host)}:{port}" for host, port in remotes if not (is_loopback(host) and port in own)
+        ]
 
     def _sockets(self) -> list[_Socket]:
         if self._sealed_pid:

@@ -54,34 +54,45 @@ give_up(client, "/hang")
     assert (printed(done.stdout), "slow to connect" in done.stderr) == (["timed out"], False)
 
 
-@pytest.mark.parametrize("times", [1, 2])
-def test_only_the_next_broken_handshake_is_put_down_to_giving_up(tapeline, mock, hanging, times):
-    """Node 24 makes one after each call that times out."""
-    calls = f"""
+BREAK_OFF = """
+import socket
+from urllib.parse import urlsplit
+def break_off(port, alerts):
+    proxy, incoming, outgoing = urlsplit(os.environ["HTTPS_PROXY"]), ssl.MemoryBIO(), ssl.MemoryBIO()
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).wrap_bio(incoming, outgoing, server_hostname="localhost")
+    with socket.create_connection((proxy.hostname, proxy.port)) as plain:
+        plain.sendall(b"CONNECT localhost:%d HTTP/1.1\\r\\nHost: localhost\\r\\n\\r\\n" % port)
+        plain.recv(999)
+        while True:
+            try:
+                tls.do_handshake()
+            except ssl.SSLWantReadError:
+                plain.sendall(outgoing.read())
+                incoming.write(plain.recv(2**16))
+            except ssl.SSLCertVerificationError:
+                break
+        plain.sendall(outgoing.read() * alerts)
+        plain.shutdown(socket.SHUT_WR)
+        while plain.recv(999):
+            pass
+"""
+FIRST_CALLS = {
+    "given up": """
 (client := Client()).open("/").read()
 client.connection.sock.settimeout(1)
 give_up(client, "/hang")
-import httpx
-for _ in range({times}):
-    try:
-        httpx.get("{mock.url}", verify=ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT))
-    except httpx.ConnectError:
-        show("refused")
-"""
-    command = tapeline.script(GIVE_UP + calls)
-    for done in (tapeline.record(command), tapeline.replay(command)):
-        assert printed(done.stdout) == ["timed out", *["refused"] * times]
-        assert ("does not trust" in done.stderr) == (times == 2)
+""",
+    "answered": 'fetch("/", headers={"Connection": "close"})\n',
+}
 
 
-def test_a_call_that_closes_its_connection_excuses_no_broken_handshake(tapeline, mock):
-    command = tapeline.script(f"""
-        import httpx, ssl
-        httpx.get("{mock.url}", headers={{"Connection": "close"}})
-        try:
-            httpx.get("{mock.url}", verify=ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT))
-        except httpx.ConnectError:
-            show("refused")
-    """)
+@pytest.mark.parametrize(
+    ("first", "alerts", "warns"),
+    [("given up", False, False), ("given up", True, True), ("answered", False, True)],
+)
+def test_only_a_hang_up_after_giving_up_is_not_called_distrust(tapeline, mock, hanging, first, alerts, warns):
+    """Node 24 hangs up in a new handshake after each call that times out."""
+    calls = FIRST_CALLS[first] + f"break_off({mock.port}, {alerts})\n" * 2 + 'fetch("/")'
+    command = tapeline.script(GIVE_UP + BREAK_OFF + calls)
     for done in (tapeline.record(command), tapeline.replay(command)):
-        assert (printed(done.stdout), "does not trust" in done.stderr) == (["refused"], True)
+        assert ("does not trust" in done.stderr) == warns

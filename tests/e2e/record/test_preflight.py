@@ -163,6 +163,19 @@ def test_a_refusal_is_not_replayed_before_a_first_call_that_was_shown_a_trusted_
     assert tapeline.replay(command, env=env).stdout == done.stdout
 
 
+def test_a_refusal_may_come_before_a_call_that_was_sent_and_never_answered(tapeline):
+    """That one was shown the untrusted certificate too."""
+    lax, strict = "requests.get(url, verify=False, timeout=1).text", CLIENTS["requests"][0]
+    source = f"calls = [lambda: {lax}, lambda: {strict}]\n"
+    command = tapeline.script(PYTHON + source + 'for call in calls[::int(os.environ["WAY"])]: attempt(call)')
+    with OddServer(tls=tls_context(authority=trustme.CA())) as server:
+        server._exchange = lambda _, stream: stream.read() and None
+        env = {"SERVER": server.url}
+        tapeline.record(command, env=env | {"WAY": "1"})
+    replayed = tapeline.replay(command, env=env | {"WAY": "-1"}, code=None)
+    assert printed(replayed.stdout)[0] == "certificate"
+
+
 def test_an_early_connection_that_its_server_has_closed_is_not_used(tapeline):
     context, closed = tls_context(), tapeline.folder / "closed"
 

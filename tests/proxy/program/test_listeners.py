@@ -57,5 +57,5 @@ def test_its_listeners_and_its_strangers_are_found_and_no_others(monkeypatch, ha
         assert servers.listening() == sorted({four, six})
         found = [servers.address("localhost", port) for port in (four, six, ports[0])]
         assert found == ["127.0.0.1", "::1", None]
-        hosts = "127.0.0.1", "::1", "127.0.0.1", "127.0.0.1"
+        hosts = "127.0.0.1", "[::1]", "127.0.0.1", "127.0.0.1"
         assert sorted(servers.strangers()) == sorted(map("{}:{}".format, hosts, ports))

@@ -8,7 +8,7 @@ from functools import partial
 from mitmproxy import http
 
 from tapeline_addons._capture.capture import Exchange
-from tapeline_addons._protocols.call import PROXY_HEADERS, Call
+from tapeline_addons._protocols.call import NOT_YET_SENT, PROXY_HEADERS, Call
 from tapeline_addons._protocols.endpoints import absolute_url
 from tapeline_addons._protocols.refusal import RefusalKind, Reply, refusal
 from tapeline_store._errors import TapelineError
@@ -134,7 +134,8 @@ class RecordAddon:
         how: Ending = "reset" if flow.response or was_sent(flow) else "failed"
         detail = cause_of(flow)
         if not flow.client_conn.connected or detail.startswith("stream reset by client"):
-            how, detail = "left", ""
+            detail = NOT_YET_SENT if how == "failed" else ""
+            how = "left"
         await self._end(flow, how, detail)
         # Otherwise mitmproxy answers 502, and the client would take that for the server's word.
         if RECORDER in flow.metadata and flow.killable:

@@ -12,8 +12,8 @@ from mitmproxy import http
 
 from .addon import INBOUND, RECORDER, was_sent
 
-#: Seconds of connecting that may be why a client gave up.
-_SLOW = 0.25
+#: Connecting may be why a client gave up if it took this many seconds, and this share of the client's wait.
+_SLOW, _LEAST_SHARE = 0.1, 1 / 3
 #: Seconds after which a client that still waits is told why. OpenAI's and Anthropic's SDKs allow this long.
 _VERY_SLOW = 5.0
 _TIMER = "tapeline.connecting"
@@ -40,7 +40,7 @@ class SlowConnections:
         ready = (
             (server.timestamp_tls_setup or server.timestamp_tcp_setup or 0) if was_sent(flow) else time.time()
         )
-        if ready - began > _SLOW:
+        if ready - began > max(_SLOW, _LEAST_SHARE * (time.time() - began)):
             self._warn(
                 f"the program gave up on a call to {_server(flow)}, which was slow to connect. Through a "
                 "proxy that time counts against its time limit for reading. If the call timed out, raise "

@@ -23,7 +23,7 @@ class Tls:
         self._connections: WeakKeyDictionary[connection.Connection, _ToClient] = WeakKeyDictionary()
         #: Clients' addresses, each with a host that it has sent something to.
         self._heard: LRUCache[tuple[str, str], bool] = LRUCache(4096)
-        #: Those that have given up on a call to that host, and not yet connected to it again.
+        #: Those that have given up on a call to that host.
         self._gave_up: LRUCache[tuple[str, str], bool] = LRUCache(4096)
         self._on_refusal: WeakKeyDictionary[connection.Connection, Callable[[], None]] = WeakKeyDictionary()
         self._prefers_h2: WeakSet[connection.Connection] = WeakSet()
@@ -35,7 +35,7 @@ class Tls:
         """This client is to be shown a certificate that nobody trusts."""
         self._on_refusal[client] = on_refusal
 
-    def excuse(self, client: connection.Connection) -> None:
+    def excuse(self, client: connection.Client) -> None:
         """This client is leaving for a reason that is known, and not for our certificate."""
         self._on_refusal[client] = lambda: None
 
@@ -45,9 +45,6 @@ class Tls:
     def tls_start_client(self, data: tls.TlsData) -> None:
         host, address = _host(data), data.context.client.peername[0]
         is_untrusted = data.conn in self._on_refusal
-        # Node connects again for a call that it has given up on, and then breaks that handshake off.
-        if self._gave_up.pop((address, host), False) and not is_untrusted:
-            self.excuse(data.conn)
         # In a context of its own no session can be resumed, which would pass the certificate by.
         ours = _ToClient(_new_context() if is_untrusted else self._context)
         data.ssl_conn = self._connections[data.conn] = ours
@@ -76,8 +73,13 @@ class Tls:
                 f"a client of {_host(data)} shares no TLS version or cipher with Tapeline. "
                 "Let it use TLS 1.3, or TLS 1.2 with an ECDSA certificate."
             )
-        else:
+        elif not self._is_after_giving_up(data):
             self._warn(distrust(_host(data)))
+
+    def _is_after_giving_up(self, data: tls.TlsData) -> bool:
+        """Node connects again for a call that it has given up on, and then hangs up with no alert."""
+        has_hung_up = re.search("disconnected during the handshake|closed early", data.conn.error or "")
+        return bool(has_hung_up) and (data.context.client.peername[0], _host(data)) in self._gave_up
 
     def client_disconnected(self, client: connection.Client) -> None:
         """Some clients, such as wget, judge a certificate only after the handshake, and then just leave."""

@@ -78,7 +78,7 @@ class Shared:
     open: set["Connection"]
     #: The hosts to which a client has sent something over TLS.
     heard: set[str] = field(default_factory=set)
-    #: Those to which a client has given up on a call, and not yet connected again.
+    #: Those to which a client has given up on a call.
     gave_up: set[str] = field(default_factory=set)
     heads: KnownHeads = field(default_factory=KnownHeads)
 
@@ -98,8 +98,6 @@ class Connection(Wire):
         self._unheard = ""
         #: The step that the client plays if it refuses the certificate, which is then one that nobody trusts.
         self._refusal: Call | None = None
-        #: Node connects again for a call that it has given up on, and then breaks that handshake off.
-        self._is_excused = False
         #: What has taken the connection over from HTTP/1.1.
         self._switched: Callable[[bytes], None] | None = None
         self._relayed: asyncio.StreamReader | None = None
@@ -176,10 +174,12 @@ class Connection(Wire):
         self._shared.conductor.fail(error)
 
     def distrusted(self) -> None:
+        host = self._tunnel.host if self._tunnel else ""
         if self._refusal:
             self._play_handshake(self._refusal)
-        elif not self._is_excused:
-            self._shared.warn(distrust(self._tunnel.host if self._tunnel else ""))
+        # Node connects again for a call that it has given up on, and then hangs up with no alert.
+        elif self._has_tls_failed or host not in self._shared.gave_up:
+            self._shared.warn(distrust(host))
 
     def admit(self, request: h11.Request) -> h11.Request | None:
         """A request from outside any tunnel, as it is to be read. None asks the client to log in."""
@@ -365,8 +365,6 @@ class Connection(Wire):
             self._switched, self._on_close = lambda _: None, self._play_handshake(call).left
             return None
         self._tunnel, self._unheard = origin._replace(scheme="https"), origin.host
-        self._is_excused = origin.host in self._shared.gave_up
-        self._shared.gave_up.discard(origin.host)
         if answerer.expects(call := Call.handshake(REFUSED, *server)):
             self._refusal = call
             return self._shared.authority.context(origin.host, is_trusted=False)

@@ -28,6 +28,8 @@ class Wire(asyncio.Protocol):
         self._incoming, self._outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
         self._offer: Callable[[], ssl.SSLContext | None] | None = None
         self._shaking_hands = False
+        #: As when the client has sent an alert, and not merely hung up.
+        self._has_tls_failed = False
         self._paused = False
         self._flushing = False
         #: Bytes to send, and what to do once they have gone. A large body is read as the client takes it.
@@ -130,7 +132,7 @@ class Wire(asyncio.Protocol):
                 parts.append(part)
             over = part == b""
         except ssl.SSLError as error:
-            over = not isinstance(error, ssl.SSLWantReadError)
+            over = self._has_tls_failed = not isinstance(error, ssl.SSLWantReadError)
         if self._outgoing.pending:
             self.transport.write(self._outgoing.read())
         if parts:
