@@ -28,14 +28,16 @@ class Handshakes:
         if call.method == ABANDONED:  # a wait would harm any other client, so it must be due
             return next(methods, "") == ABANDONED
         # An untrusted certificate does no harm to a client that takes any, so it may come early. But not
-        # before the first calls that were never sent: those may have been shown a trusted one, while the
-        # recorder was still waiting for the server's.
-        early = takewhile(lambda step: _was_never_sent(step) and step.request.method != REFUSED, steps)
+        # before the first calls, if they may have been shown a trusted one.
+        early = takewhile(_may_be_early, steps)
         return REFUSED in methods and not any(step.seq in self._unplayed for step in early)
 
 
-def _was_never_sent(step: Step) -> bool:
-    return step.end.how == "failed" or step.end.detail == NOT_YET_SENT or is_failed_handshake(step)
+def _may_be_early(step: Step) -> bool:
+    """It was neither sent nor refused, so the recorder may not yet have seen the server's certificate."""
+    if is_failed_handshake(step):
+        return step.request.method == ABANDONED
+    return step.end.how == "failed" or step.end.detail == NOT_YET_SENT
 
 
 def _server(step: Step) -> tuple[str, int]:

@@ -63,14 +63,16 @@ class OwnServers:
         ]
 
     def _sockets(self) -> list[_Socket]:
-        if self._sealed_pid:
-            return list(_in_namespace(self._sealed_pid))
-        pids = self._pids()
-        try:
-            found = sock_diag.tcp_sockets(sock_diag.inodes_of(pids))
-            return [_Socket(unmapped(*local), remote and unmapped(*remote)) for local, remote in found]
-        except OSError:
-            return list(_by_psutil(pids))
+        return list(_in_namespace(self._sealed_pid)) if self._sealed_pid else sockets_of(self._pids())
+
+
+def sockets_of(pids: list[int]) -> list[_Socket]:
+    """The TCP sockets on which these processes listen or are connected."""
+    try:
+        found = sock_diag.tcp_sockets(sock_diag.inodes_of(pids))
+        return [_Socket(unmapped(*local), remote and unmapped(*remote)) for local, remote in found]
+    except OSError:
+        return list(_by_psutil(pids))
 
 
 def _by_psutil(pids: list[int]) -> Iterator[_Socket]:
@@ -84,7 +86,7 @@ def _by_psutil(pids: list[int]) -> Iterator[_Socket]:
 
 
 def _in_namespace(pid: int) -> Iterator[_Socket]:
-    """The other two ways see only the namespace that we run in."""
+    """`sockets_of` sees only the namespace that we run in."""
     for table in ("tcp", "tcp6"):
         with suppress(OSError):
             for row in Path(f"/proc/{pid}/net/{table}").read_text().splitlines()[1:]:

@@ -13,9 +13,10 @@ from tapeline_store._errors import TapelineError
 
 from .._network.sockets import Listener, listen, port_of
 from .child import Child, NoWorld, Unsealable
-from .destinations import Forwards, Processes
+from .destinations import Forwards
 from .environment import private_folder
 from .listeners import OwnServers
+from .processes import Processes
 from .relay import Relay
 from .settling.probes import probe
 from .settling.watch import Watch

@@ -16,6 +16,12 @@ def give_up(client, path):
         show("timed out")
     client.connection.close()
 """
+#: On a connection that is open already, however slow this machine is.
+ON_A_SLOW_ANSWER = """
+(client := Client()).open("/").read()
+client.connection.sock.settimeout(1)
+give_up(client, "/hang")
+"""
 
 
 @pytest.fixture
@@ -45,12 +51,7 @@ def test_a_server_that_is_slow_to_connect_is_named_with_the_remedy(tapeline):
 
 
 def test_a_server_that_is_only_slow_to_answer_is_not_called_slow_to_connect(tapeline, hanging):
-    calls = """
-(client := Client()).open("/").read()
-client.connection.sock.settimeout(1)
-give_up(client, "/hang")
-"""
-    done = tapeline.record(tapeline.script(GIVE_UP + calls))
+    done = tapeline.record(tapeline.script(GIVE_UP + ON_A_SLOW_ANSWER))
     assert (printed(done.stdout), "slow to connect" in done.stderr) == (["timed out"], False)
 
 
@@ -77,11 +78,7 @@ def break_off(port, alerts):
             pass
 """
 FIRST_CALLS = {
-    "given up": """
-(client := Client()).open("/").read()
-client.connection.sock.settimeout(1)
-give_up(client, "/hang")
-""",
+    "given up": ON_A_SLOW_ANSWER,
     "answered": 'fetch("/", headers={"Connection": "close"})\n',
 }
 
